@@ -1,0 +1,1 @@
+"""The `dtd` command: parsing and display only."""

@@ -1,0 +1,1 @@
+"""Running the actor–learner loop on Ray. The only package that imports Ray."""

@@ -1,0 +1,324 @@
+"""Between an environment's or a log's own values and the rows and columns of a table.
+
+An encoding is plain data, so that it is saved with a policy and needs no Gymnasium to load.
+"""
+
+import json
+import math
+import operator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from distributed_td.errors import InputError
+
+Key = tuple[int, ...]
+UNSEEN = -1
+"""What `find` answers for a possible value that has no row."""
+
+
+class Encoding:
+    """Numbers the values of a space from 0 to `size` − 1."""
+
+    size: int
+
+    def find(self, value: Any) -> int:
+        """The index of a value, or UNSEEN. A value outside the space is an InputError."""
+        raise NotImplementedError
+
+    def add(self, value: Any) -> int:
+        """As `find`, but a value met for the first time gets the next index."""
+        return self.find(value)
+
+    def value(self, index: int) -> Any:
+        raise NotImplementedError
+
+    def find_all(self, values: Iterable[Any]) -> np.ndarray:
+        return np.array([self.find(value) for value in values], np.int64)
+
+    def values(self, indices: np.ndarray) -> Any:
+        """The values at many indices: an array of whole numbers, or else a list."""
+        return [self.value(index) for index in indices.tolist()]
+
+    def state(self) -> dict[str, Any]:
+        """What `restore_encoding` needs: JSON values and arrays."""
+        raise NotImplementedError
+
+
+class Range(Encoding):
+    """The whole numbers from `start`."""
+
+    def __init__(self, size: int, start: int = 0) -> None:
+        self.size, self.start = int(size), int(start)
+
+    def find(self, value: Any) -> int:
+        index = (value if type(value) is int else _whole(value)) - self.start
+        if 0 <= index < self.size:
+            return index
+        raise InputError(f"{value} is outside {self.start} to {self.start + self.size - 1}")
+
+    def value(self, index: int) -> int:
+        return index + self.start
+
+    def find_all(self, values: Iterable[Any]) -> np.ndarray:
+        array = np.asarray(values)
+        if array.dtype.kind not in "iu" or array.ndim != 1 or not array.size:
+            return super().find_all(values)
+        for extreme in (array.min(), array.max()):
+            self.find(extreme)
+        return array.astype(np.int64, copy=False) - self.start
+
+    def values(self, indices: np.ndarray) -> np.ndarray:
+        return indices.astype(np.int64, copy=False) + self.start
+
+    def state(self) -> dict[str, Any]:
+        return {"kind": "range", "size": self.size, "start": self.start}
+
+
+class Labels(Encoding):
+    """The labels of a log: all whole numbers (an int64 array, ascending) or all text (a list)."""
+
+    def __init__(self, labels: np.ndarray | list[str]) -> None:
+        self.labels, self.size = labels, len(labels)
+        self._by_text: dict[str, int] | None = None
+
+    def find(self, value: Any) -> int:
+        if isinstance(self.labels, list):
+            if self._by_text is None:
+                self._by_text = {label: index for index, label in enumerate(self.labels)}
+            return self._by_text.get(value if type(value) is str else as_text(value), UNSEEN)
+        if isinstance(value, str) and value.removeprefix("-").isdecimal():
+            value = int(value)
+        number = _whole(value)
+        index = int(self.labels.searchsorted(number))
+        return index if index < self.size and self.labels[index] == number else UNSEEN
+
+    def value(self, index: int) -> Any:
+        return self.labels[index] if isinstance(self.labels, list) else int(self.labels[index])
+
+    def find_all(self, values: Iterable[Any]) -> np.ndarray:
+        if isinstance(self.labels, list) or (array := np.asarray(values)).dtype.kind not in "iu":
+            return super().find_all(values)
+        indices = np.minimum(self.labels.searchsorted(array), self.size - 1)
+        return np.where(self.labels[indices] == array, indices, UNSEEN)
+
+    def values(self, indices: np.ndarray) -> Any:
+        return super().values(indices) if isinstance(self.labels, list) else self.labels[indices]
+
+    def state(self) -> dict[str, Any]:
+        return {"kind": "labels", "labels": self.labels}
+
+
+class Digits(Encoding):
+    """A structured value, read as a key of whole numbers and numbered in mixed radix.
+
+    `layout` is a tree of dicts whose `type` is
+    - `int`, with `low` and `high`;
+    - `ints`, with `shape`, `dtype` and flat lists `low` and `high`;
+    - `reals`, with `shape`, `dtype`, flat lists `low` and `high`, and `bins`, the cells in each
+      dimension (values beyond the bounds fall into the outer cells);
+    - `tuple`, with a list of `parts`; or `dict`, with `parts` and their `names`.
+    """
+
+    _REMEMBERED = 2**18  # keys whose index is kept, to skip the checks and the arithmetic
+
+    def __init__(self, layout: dict[str, Any]) -> None:
+        self.layout = layout
+        self._read = _reader(layout)
+        self._limits = _limits(layout)
+        self.size = math.prod(high - low + 1 for low, high in self._limits)
+        self._indices: dict[Key, int] = {}
+
+    def find(self, value: Any) -> int:
+        key = self._key(value)
+        index = self._indices.get(key)
+        if index is None:
+            index = 0
+            for digit, (low, high) in zip(self._checked(key, value), self._limits, strict=True):
+                index = index * (high - low + 1) + digit - low
+            if len(self._indices) < self._REMEMBERED:
+                self._indices[key] = index
+        return index
+
+    def value(self, index: int) -> Any:
+        digits = []
+        for low, high in reversed(self._limits):
+            index, digit = divmod(index, high - low + 1)
+            digits.append(digit + low)
+        return _build(self.layout, reversed(digits))
+
+    def state(self) -> dict[str, Any]:
+        return {"kind": "digits", "layout": self.layout}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore_encoding, (self.state(),)
+
+    def _key(self, value: Any) -> Key:
+        try:
+            key = self._read(value)
+            hash(key)
+        except (TypeError, ValueError, LookupError, OverflowError) as error:
+            raise InputError(f"{as_text(value)} does not have the form of the space") from error
+        return key
+
+    def _checked(self, key: Key, value: Any) -> Key:
+        if len(key) != len(self._limits):
+            raise InputError(f"{as_text(value)} has {len(key)} parts, not {len(self._limits)}")
+        digits = tuple(map(_whole, key))
+        for place, (digit, (low, high)) in enumerate(zip(digits, self._limits, strict=True)):
+            if not low <= digit <= high:
+                raise InputError(f"part {place} of {as_text(value)} is outside {low} to {high}")
+        return digits
+
+
+class AsMet(Digits):
+    """For a huge space of which little is visited: values are numbered as they are met."""
+
+    def __init__(self, layout: dict[str, Any], keys: np.ndarray | None = None) -> None:
+        super().__init__(layout)
+        self.size = 0
+        self._keys: list[Key] = []
+        if keys is not None:
+            self.add_keys(keys)
+
+    def find(self, value: Any) -> int:
+        key = self._key(value)
+        if key not in self._indices:
+            self._checked(key, value)
+        return self._indices.get(key, UNSEEN)
+
+    def add(self, value: Any) -> int:
+        key = self._key(value)
+        index = self._indices.get(key)
+        return self._add_key(self._checked(key, value)) if index is None else index
+
+    def value(self, index: int) -> Any:
+        return _build(self.layout, iter(self._keys[index]))
+
+    def keys(self, indices: Iterable[int]) -> np.ndarray:
+        """A row of whole numbers for each index, which means the same in every process."""
+        rows = [self._keys[index] for index in indices]
+        return np.array(rows, np.int64).reshape(len(rows), len(self._limits))
+
+    def add_keys(self, keys: np.ndarray) -> np.ndarray:
+        """The index here of each row of another process's `keys`."""
+        return np.array([self._add_key(tuple(key)) for key in keys.tolist()], np.int32)
+
+    def state(self) -> dict[str, Any]:
+        return {"kind": "as-met", "layout": self.layout, "keys": self.keys(range(self.size))}
+
+    def _add_key(self, key: Key) -> int:
+        index = self._indices.setdefault(key, self.size)
+        if index == self.size:
+            self._keys.append(key)
+            self.size += 1
+        return index
+
+
+def restore_encoding(state: dict[str, Any]) -> Encoding:
+    kinds: dict[str, Callable[..., Encoding]] = {
+        "range": Range,
+        "labels": Labels,
+        "digits": Digits,
+        "as-met": AsMet,
+    }
+    return kinds[state["kind"]](**{name: item for name, item in state.items() if name != "kind"})
+
+
+def plain(value: Any) -> Any:
+    """An observation or action as JSON holds it: numbers, text, lists and dicts."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(part) for part in value]
+    if isinstance(value, dict):
+        return {str(name): plain(part) for name, part in value.items()}
+    return int(value) if isinstance(value, bool) else value
+
+
+def as_text(value: Any) -> str:
+    """An observation or action as one cell of a log holds it: itself, or else compact JSON."""
+    value = plain(value)
+    return (
+        value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
+    )
+
+
+def _whole(value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        if isinstance(value, np.bool_ | float | np.floating) and float(value).is_integer():
+            return int(value)
+        raise InputError(f"{value!r} is not a whole number") from None
+
+
+def _limits(layout: dict[str, Any]) -> list[tuple[int, int]]:
+    match layout["type"]:
+        case "int":
+            return [(layout["low"], layout["high"])]
+        case "ints":
+            return list(zip(layout["low"], layout["high"], strict=True))
+        case "reals":
+            return [(0, cells - 1) for cells in layout["bins"]]
+    return [limit for part in layout["parts"] for limit in _limits(part)]
+
+
+def _reader(layout: dict[str, Any]) -> Callable[[Any], Key]:
+    """A function from a value to its key, which is not yet checked."""
+    match layout["type"]:
+        case "int":
+            return lambda value: (value.item() if type(value) is np.ndarray else value,)
+        case "ints":
+            return lambda value: tuple(np.asarray(value).ravel().tolist())
+        case "reals":
+            return _binner(layout)
+        case "tuple" if all(part["type"] == "int" for part in layout["parts"]):
+            return tuple
+    readers = [_reader(part) for part in layout["parts"]]
+    names = layout.get("names", range(len(readers)))
+    parts = list(zip(names, readers, strict=True))
+
+    def read(value: Any) -> Key:
+        if len(value) != len(parts):
+            raise ValueError
+        key: Key = ()
+        for name, read_part in parts:
+            key += read_part(value[name])
+        return key
+
+    return read
+
+
+def _binner(layout: dict[str, Any]) -> Callable[[Any], Key]:
+    edges = [
+        np.linspace(low, high, cells + 1)[1:-1].tolist()
+        for low, high, cells in zip(layout["low"], layout["high"], layout["bins"], strict=True)
+    ]
+
+    def read(value: Any) -> Key:
+        reals = np.asarray(value).ravel().tolist()
+        if len(reals) != len(edges) or math.isnan(sum(reals)):
+            raise ValueError
+        return tuple(map(bisect_right, edges, reals))
+
+    return read
+
+
+def _build(layout: dict[str, Any], digits: Any) -> Any:
+    """The value whose key is next in the iterator `digits`; for a cell, its middle."""
+    match layout["type"]:
+        case "int":
+            return next(digits)
+        case "tuple":
+            return tuple(_build(part, digits) for part in layout["parts"])
+        case "dict":
+            parts = [_build(part, digits) for part in layout["parts"]]
+            return dict(zip(layout["names"], parts, strict=True))
+    flat = np.array([next(digits) for _ in layout["low"]])
+    if layout["type"] == "reals":
+        low, high = np.array(layout["low"]), np.array(layout["high"])
+        flat = low + (flat + 0.5) * (high - low) / layout["bins"]
+    return flat.astype(layout["dtype"]).reshape(layout["shape"])

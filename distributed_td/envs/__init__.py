@@ -1,0 +1,1 @@
+"""Environments: models, Gymnasium loading, observation encoding and built-in worlds."""

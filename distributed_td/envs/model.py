@@ -1,0 +1,304 @@
+"""A finite Markov decision process, stored sparsely."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from distributed_td.errors import InputError
+from distributed_td.transitions import MAX_ACTIONS, frozen
+
+MAX_OUTCOMES = 2**31 - 1
+_TOLERANCE = 1e-6  # how far from 1 probabilities may sum, as float32 input does
+
+
+def outcome_dtype(real: type = np.float64) -> np.dtype:
+    """One outcome of a state–action pair.
+
+    `cumulative` is the probability of this outcome and those before it; the pair's last is exactly
+    1. `successor` is the next state or, if the outcome terminates, its bitwise complement.
+    """
+    return np.dtype([("cumulative", real), ("reward", real), ("successor", np.int32)], align=True)
+
+
+class Model:
+    """An MDP that is stepped at compiled speed and solved exactly.
+
+    Args:
+        transitions: One of
+            - an array `[state, action, next_state]` of probabilities;
+            - a list of sparse `[state, next_state]` matrices, one per action;
+            - one sparse matrix `[state * actions + action, next_state]`;
+            - a Gymnasium table, `P[state][action] = [(probability, next_state, reward,
+              terminated), ...]`, with `rewards` and `terminated` left out.
+        rewards: An array `[state, action]` or `[state, action, next_state]`.
+        terminated: Booleans `[next_state]`, true where arriving ends the episode, or
+            `[state, action, next_state]`.
+        start: The start state, or the probability of each. By default state 0.
+        mask: Booleans `[state, action]`, true where the action is legal.
+        time_limit: Episodes are truncated after this many steps.
+        reward_noise: `[state, action]`: the standard deviation of Gaussian noise on the reward.
+
+    Attributes:
+        offsets: The outcomes of pair `p = state * num_actions + action` are
+            `outcomes[offsets[p]:offsets[p + 1]]`. Only a masked pair has none.
+        outcomes: See `outcome_dtype`.
+        start_states: The states that an episode can start in, with `start_probabilities`.
+        grid: For drawing, if states are the cells of a grid in reading order: `cells`, a string
+            per row, and `moves`, the (row, column) step of each action.
+    """
+
+    num_states: int
+    num_actions: int
+    offsets: np.ndarray
+    outcomes: np.ndarray
+    start_states: np.ndarray
+    start_probabilities: np.ndarray
+    mask: np.ndarray | None
+    reward_noise: np.ndarray | None
+    time_limit: int | None
+    grid: dict[str, Any] | None
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any = None,
+        terminated: Any = None,
+        *,
+        start: Any = 0,
+        mask: Any = None,
+        time_limit: int | None = None,
+        reward_noise: Any = None,
+    ) -> None:
+        try:
+            if rewards is None:
+                shape, columns = _read_table(transitions)
+            else:
+                shape, columns = _read_arrays(transitions, rewards, terminated)
+        except (TypeError, ValueError, LookupError) as error:
+            raise InputError(
+                f"Cannot read the model: {error}. Give arrays of transition probabilities and "
+                "rewards, or a table P[state][action] of (probability, next_state, reward, "
+                "terminated)."
+            ) from None
+        self._adopt(
+            shape, *_compress(shape, *columns), start, mask, time_limit, reward_noise, grid=None
+        )
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        shape: tuple[int, int],
+        state: Any,
+        action: Any,
+        probability: Any,
+        next_state: Any,
+        reward: Any,
+        terminated: Any,
+        **rest: Any,
+    ) -> Self:
+        """A model of `shape` (states, actions) from columns with a row per outcome, in any order.
+
+        `rest` is as for `from_compressed`.
+        """
+        columns = np.broadcast_arrays(state, action, probability, next_state, reward, terminated)
+        return cls.from_compressed(shape, *_compress(shape, *map(np.ravel, columns)), **rest)
+
+    @classmethod
+    def from_compressed(
+        cls,
+        shape: tuple[int, int],
+        offsets: np.ndarray,
+        outcomes: np.ndarray,
+        *,
+        start: Any = 0,
+        mask: Any = None,
+        time_limit: int | None = None,
+        reward_noise: Any = None,
+        grid: dict[str, Any] | None = None,
+    ) -> Self:
+        """A model over `offsets` (int32) and `outcomes`, which are neither copied nor checked."""
+        model = cls.__new__(cls)
+        model._adopt(shape, offsets, outcomes, start, mask, time_limit, reward_noise, grid)
+        return model
+
+    def _adopt(
+        self,
+        shape: tuple[int, int],
+        offsets: np.ndarray,
+        outcomes: np.ndarray,
+        start: Any,
+        mask: Any,
+        time_limit: int | None,
+        reward_noise: Any,
+        grid: dict[str, Any] | None,
+    ) -> None:
+        self.num_states, self.num_actions = map(int, shape)
+        self.offsets, self.outcomes = frozen(offsets), frozen(outcomes)
+        self.start_states, self.start_probabilities = _read_start(start, self.num_states)
+        self.mask = _per_pair("mask", mask, shape, np.bool_)
+        self.reward_noise = _per_pair("reward_noise", reward_noise, shape, np.float64)
+        if time_limit is not None and time_limit < 1:
+            raise InputError(f"The model's time_limit is {time_limit}; it must be at least 1.")
+        self.time_limit, self.grid = time_limit, grid
+        empty = (offsets[1:] == offsets[:-1]).reshape(shape)
+        if empty.any():
+            self._check_dead_ends(empty)
+        elif self.mask is not None:
+            self._check_dead_ends(~self.mask)
+
+    def _check_dead_ends(self, unusable: np.ndarray) -> None:
+        """Refuse a model in which an episode could reach a choice that has no outcome."""
+        entered = np.zeros(self.num_states, bool)
+        successors = self.outcomes["successor"]
+        entered[successors[successors >= 0]] = entered[self.start_states] = True
+        legal = np.ones_like(unusable) if self.mask is None else self.mask
+        for state, action in np.argwhere(unusable & legal & entered[:, None])[:1]:
+            raise InputError(
+                f"Action {action} in state {state} has no outcomes. Give it probabilities that "
+                "sum to 1, mask it, or mark the transitions into the state as terminated."
+            )
+        legal = legal & ~unusable
+        for state in np.flatnonzero(entered & ~legal.any(axis=1))[:1]:
+            raise InputError(
+                f"State {state} has no legal action. Mark the transitions into it as terminated."
+            )
+        self.mask = frozen(legal)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.num_states, self.num_actions
+
+    def __repr__(self) -> str:
+        return f"Model({self.num_states:,} states, {self.num_actions:,} actions)"
+
+
+def _read_table(table: Any) -> tuple[tuple[int, int], tuple[np.ndarray, ...]]:
+    def items(entries: Any) -> Any:
+        return entries.items() if isinstance(entries, Mapping) else enumerate(entries)
+
+    if not isinstance(table, Mapping | Sequence):
+        raise TypeError("rewards are missing")
+    rows = np.array(
+        [
+            (state, action, probability, next_state, reward, terminated)
+            for state, by_action in items(table)
+            for action, outcomes in items(by_action)
+            for probability, next_state, reward, terminated in outcomes
+        ],
+        dtype=np.float64,
+    )
+    states = max(len(table), int(rows[:, 0].max()) + 1)
+    return (states, int(rows[:, 1].max()) + 1), tuple(rows.T)
+
+
+def _read_arrays(
+    transitions: Any, rewards: Any, terminated: Any
+) -> tuple[tuple[int, int], tuple[np.ndarray, ...]]:
+    if isinstance(transitions, Sequence) and hasattr(transitions[0], "tocoo"):
+        parts = [matrix.tocoo() for matrix in transitions]
+        states, actions = parts[0].shape[0], len(parts)
+        if any(part.shape != (states, states) for part in parts):
+            raise ValueError("each action's matrix must be square, and all of one size")
+        action = np.repeat(np.arange(actions), [part.nnz for part in parts])
+        state, next_state, probability = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("row", "col", "data")
+        )
+    elif hasattr(transitions, "tocoo"):
+        matrix = transitions.tocoo()
+        states = matrix.shape[1]
+        actions, spare = divmod(matrix.shape[0], states)
+        if spare:
+            raise ValueError(f"the matrix has shape {matrix.shape}, not (states * actions, states)")
+        state, action = np.divmod(matrix.row, actions)
+        next_state, probability = matrix.col, matrix.data
+    else:
+        dense = np.asarray(transitions, dtype=np.float64)
+        if dense.ndim != 3 or dense.shape[0] != dense.shape[2]:
+            raise ValueError(f"transitions have shape {dense.shape}, not (states, actions, states)")
+        states, actions = dense.shape[:2]
+        state, action, next_state = np.nonzero(dense)
+        probability = dense[state, action, next_state]
+
+    def per_outcome(name: str, values: Any, short: tuple[int, ...], index: Any) -> np.ndarray:
+        array = np.asarray(values, dtype=np.float64)
+        if array.shape == short:
+            return array[index]
+        if array.shape == (states, actions, states):
+            return array[state, action, next_state]
+        raise ValueError(
+            f"{name} has shape {array.shape}, not {short} or {states, actions, states}"
+        )
+
+    reward = per_outcome("rewards", rewards, (states, actions), (state, action))
+    ends = np.zeros(states) if terminated is None else terminated
+    ended = per_outcome("terminated", ends, (states,), next_state)
+    return (states, actions), (state, action, probability, next_state, reward, ended)
+
+
+def _compress(shape: tuple[int, int], *columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Check the columns of `Model.from_outcomes`, and make offsets and outcomes of them."""
+    state, action, probability, next_state, reward, terminated = columns
+    states, actions = shape
+    if actions > MAX_ACTIONS or max(len(state), states * actions) > MAX_OUTCOMES:
+        raise InputError(
+            f"A model may have {MAX_ACTIONS:,} actions and {MAX_OUTCOMES:,} outcomes at most."
+        )
+    inside = (next_state >= 0) & (next_state < states) & (next_state == np.floor(next_state))
+    for name, values, good in (
+        ("probability", probability, probability >= 0),
+        ("reward", reward, np.isfinite(reward) | (probability == 0)),
+        ("next state", next_state, inside),
+        ("state", state, (state >= 0) & (state < states)),
+        ("action", action, (action >= 0) & (action < actions)),
+    ):
+        for row in np.flatnonzero(~good)[:1]:
+            raise InputError(
+                f"Action {action[row]:.0f} in state {state[row]:.0f} has the {name} "
+                f"{values[row]}. Rewards must be finite, probabilities not negative, and states "
+                f"numbered from 0 to {states - 1}."
+            )
+    pair = state.astype(np.int64) * actions + action.astype(np.int64)
+    order = np.flatnonzero(probability)
+    order = order[np.argsort(pair[order], kind="stable")]
+    sizes = np.bincount(pair[order], minlength=states * actions)
+    offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+    cumulative = probability[order].astype(np.float64)
+    for size in np.flatnonzero(np.bincount(sizes)[1:]) + 1:  # pairs of one size are a matrix
+        pairs = np.flatnonzero(sizes == size)
+        cells = offsets[pairs, None] + np.arange(size)
+        sums = np.cumsum(cumulative[cells], axis=1)
+        for row in np.flatnonzero(~(np.abs(sums[:, -1] - 1) <= _TOLERANCE))[:1]:
+            raise InputError(
+                f"The probabilities of action {pairs[row] % actions} in state "
+                f"{pairs[row] // actions} sum to {sums[row, -1]:.9g}, not 1."
+            )
+        cumulative[cells] = sums / sums[:, -1:]
+    outcomes = np.zeros(len(order), outcome_dtype())
+    outcomes["cumulative"], outcomes["reward"] = cumulative, reward[order]
+    successor = next_state[order].astype(np.int32)
+    outcomes["successor"] = np.where(terminated[order], ~successor, successor)
+    return offsets, outcomes
+
+
+def _read_start(start: Any, states: int) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(start, int | np.integer) and 0 <= start < states:
+        return frozen(np.array([start], np.int32)), frozen(np.ones(1))
+    weights = np.asarray(start, dtype=np.float64)
+    if weights.shape != (states,) or weights.min() < 0 or not abs(weights.sum() - 1) <= _TOLERANCE:
+        raise InputError(
+            f"The model's start must be a state from 0 to {states - 1}, or {states} "
+            "probabilities that sum to 1."
+        )
+    possible = np.flatnonzero(weights).astype(np.int32)
+    return frozen(possible), frozen(weights[possible] / weights.sum())
+
+
+def _per_pair(name: str, values: Any, shape: tuple[int, int], dtype: type) -> np.ndarray | None:
+    if values is None:
+        return None
+    array: np.ndarray = np.array(values, dtype=dtype, order="C")
+    if array.shape != tuple(shape) or not np.isfinite(array).all():
+        raise InputError(f"The model's {name} must be finite and of shape {shape}.")
+    return frozen(array)

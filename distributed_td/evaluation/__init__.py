@@ -1,0 +1,1 @@
+"""Verdicts on a policy: exact where there is a model, by rollouts elsewhere."""

@@ -1,0 +1,1 @@
+"""The online agent, the actor, replay and the learner. Nothing here sees a verdict."""

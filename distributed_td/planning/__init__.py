@@ -1,0 +1,1 @@
+"""Dynamic programming on a Model: exact values and optimal policies."""

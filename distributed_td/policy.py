@@ -1,0 +1,104 @@
+"""What a run hands to its user."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from distributed_td.encoding import UNSEEN, Encoding, as_text, restore_encoding
+from distributed_td.errors import InputError
+
+
+@dataclass(eq=False, repr=False)
+class Policy:
+    """A deterministic policy over a table of action values.
+
+    Attributes:
+        q: Action values, states by actions.
+        choice: The column that is played in each row (int32), or −1 where the policy has no answer.
+        allowed: Booleans like `q`, false for actions that are illegal or were left out of the
+            maximum for want of data. None if all are allowed.
+        states: Observations to rows.
+        actions: Actions to columns.
+        unseen: The column played for a possible observation that has no row, or −1 to refuse.
+    """
+
+    q: np.ndarray
+    choice: np.ndarray
+    allowed: np.ndarray | None
+    states: Encoding
+    actions: Encoding
+    unseen: int = 0
+
+    def act(self, observation: Any, action_mask: Any = None) -> Any:
+        """The action for one observation.
+
+        Masks met in training hold without `action_mask`. Pass it for states that training may
+        not have reached, or if the mask depends on more than the observation.
+        """
+        row = self._row(observation)
+        column = self.unseen if row == UNSEEN else self.choice.item(row)
+        if action_mask is not None and (column < 0 or not action_mask[column]):
+            column = self._best_legal(row, np.asarray(action_mask, bool))
+        if column < 0:
+            raise _no_answer(observation)
+        return self.actions.value(column)
+
+    def act_batch(self, observations: Iterable[Any]) -> Any:
+        """The actions for many observations: an array of whole numbers, or else a list."""
+        values = observations if isinstance(observations, np.ndarray) else list(observations)
+        try:
+            rows = self.states.find_all(values)
+        except ValueError as error:
+            raise InputError(f"Bad observation: {error}.") from None
+        known = (rows != UNSEEN) & (rows < len(self.choice))
+        columns = np.where(known, self.choice.take(rows, mode="clip"), self.unseen)
+        for position in np.flatnonzero(columns < 0)[:1]:
+            raise _no_answer(values[position])
+        return self.actions.values(columns)
+
+    def values(self, observation: Any) -> np.ndarray:
+        """That row of the table; NaN for an observation that has none."""
+        row = self._row(observation)
+        return np.full(self.actions.size, np.nan) if row == UNSEEN else self.q[row].copy()
+
+    @property
+    def v(self) -> np.ndarray:
+        """The table's value for the action played in each state; NaN where there is none."""
+        played = np.take_along_axis(self.q, self.choice[:, None], axis=1)[:, 0]
+        return np.where(self.choice < 0, np.nan, played)
+
+    def state(self) -> dict[str, Any]:
+        return {**vars(self), "states": self.states.state(), "actions": self.actions.state()}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        encodings = {name: restore_encoding(state[name]) for name in ("states", "actions")}
+        return cls(**{**state, **encodings})
+
+    def __repr__(self) -> str:
+        return f"Policy({self.q.shape[0]:,} states, {self.q.shape[1]:,} actions)"
+
+    def _row(self, observation: Any) -> int:
+        try:
+            row = self.states.find(observation)
+        except InputError as error:
+            raise InputError(f"Bad observation: {error}.") from None
+        return row if row < len(self.choice) else UNSEEN  # a live run may have met more since
+
+    def _best_legal(self, row: int, legal: np.ndarray) -> int:
+        if not legal.any():
+            raise InputError("The action mask allows no action.")
+        if row == UNSEEN:
+            return int(legal.argmax())
+        if self.allowed is not None and (legal & self.allowed[row]).any():
+            legal = legal & self.allowed[row]
+        columns = np.flatnonzero(legal)
+        return int(columns[self.q[row, columns].argmax()])
+
+
+def _no_answer(observation: Any) -> InputError:
+    return InputError(
+        f"The policy has no action for {as_text(observation)}: the log shows none taken there."
+    )

@@ -1,0 +1,1 @@
+"""The loops that drive learning, and the budgets that end them."""
