@@ -1,0 +1,156 @@
+"""Solving x = b + P x by taking the states out of a chain one at a time.
+
+This is sparse Gaussian elimination in the manner of Grassmann, Taksar and Heyman: a pivot is the
+sum of the ways out of a state, never 1 minus the chance of staying. Nothing is subtracted, so the
+result is accurate however slowly the chain mixes, and the last state of a closed class shows
+itself by a pivot of exactly 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distributed_td.kernels.jit import inline, kernel
+from distributed_td.kernels.planning import Chain
+
+DONE, OUT_OF_ROOM, OVER_BUDGET = range(3)
+_CLOSED = 1e-280  # a way out that is rarer than this would overflow the values
+
+STATE = np.dtype(
+    [
+        ("leak", np.float64),
+        ("pivot", np.float64),  # 0 until the state is taken out
+        ("sources", np.int32),  # how many remaining states lead here
+        ("place", np.int32),  # where it is in the row being updated; may be stale
+    ]
+)
+LIST = np.dtype([("first", np.uint32), ("size", np.uint32), ("room", np.uint32)])
+
+
+class Factors(NamedTuple):
+    """The LU factors of I − P. All but `index`, `weight` and `order` must start as zeros.
+
+    List 2s holds the states that s leads to, and list 2s + 1 those that lead to s. They lie in
+    `index` and `weight`, and move to the free end when they outgrow their room. `anchored` marks
+    one state of each closed class, whose equation is replaced by x = b.
+    """
+
+    states: np.ndarray
+    lists: np.ndarray
+    index: np.ndarray
+    weight: np.ndarray
+    order: np.ndarray
+    anchored: np.ndarray
+
+
+@inline
+def _add(factors: Factors, free: int, source: int, target: int, amount: float) -> int:
+    """Add to an entry of the row whose places are noted. Returns the new free end, or −1."""
+    index, weight = factors.index, factors.weight
+    row, place = factors.lists[2 * source], np.uint32(factors.states[target].place)
+    if place < row.size and index[row.first + place] == target:
+        weight[row.first + place] += amount
+        return free
+    factors.states[target].place = row.size
+    factors.states[target].sources += 1
+    for side in range(2):
+        entries = factors.lists[2 * target + 1] if side else row
+        if entries.size == entries.room:
+            entries.room = 2 * entries.room + 2
+            if free < 0 or free + entries.room > len(index):
+                entries.room = entries.size
+                return -1
+            for entry in range(entries.size):
+                index[free + entry] = index[entries.first + entry]
+                weight[free + entry] = weight[entries.first + entry]
+            entries.first = free
+            free += entries.room
+        index[entries.first + entries.size] = source if side else target
+        weight[entries.first + entries.size] = amount
+        entries.size += 1
+    return free
+
+
+@inline
+def _take_out(factors: Factors, free: int, state: int) -> int:
+    """Send all that enters a state straight on to where it leads. Returns as `_add` does."""
+    states, index, weight = factors.states, factors.index, factors.weight
+    row, column = factors.lists[2 * state], factors.lists[2 * state + 1]
+    pivot = states[state].leak
+    for entry in range(row.first, row.first + row.size):
+        pivot += weight[entry]
+        states[index[entry]].sources -= 1
+    if pivot < _CLOSED:
+        factors.anchored[state], row.size = True, 0
+        pivot = states[state].leak = 1.0
+    states[state].pivot = pivot
+    listed, column.size = column.size, 0
+    for link in range(column.first, column.first + listed):
+        source = np.int64(index[link])
+        if states[source].pivot:
+            continue
+        other = factors.lists[2 * source]
+        for place in range(other.size):
+            states[index[other.first + place]].place = place
+        other.size -= 1
+        gap, last = other.first + np.uint32(states[state].place), other.first + other.size
+        share = weight[gap] / pivot
+        index[gap], weight[gap] = index[last], weight[last]
+        states[index[gap]].place = states[state].place
+        index[column.first + column.size], weight[column.first + column.size] = source, share
+        column.size += 1
+        states[source].leak += share * states[state].leak
+        for entry in range(row.first, row.first + row.size):
+            if index[entry] != source:
+                free = _add(factors, free, source, np.int64(index[entry]), share * weight[entry])
+    return free
+
+
+@kernel
+def eliminate(chain: Chain, factors: Factors, budget: float) -> int:
+    """Factor a chain within about `budget` operations, cheapest states first."""
+    states, order = factors.states, factors.order
+    free = done = np.int64(0)
+    for state in range(len(order)):
+        order[state], states[state].leak = state, chain.leak[state]
+        for entry in range(chain.offsets[state], chain.offsets[state + 1]):
+            target = np.int64(chain.targets[entry])
+            if target != state:
+                free = _add(factors, free, state, target, chain.weights[entry])
+    affordable = 1.0
+    while done < len(order):
+        before = done
+        for turn in range(before, len(order)):
+            state = np.int64(order[turn])
+            cost = np.float64(states[state].sources) * factors.lists[2 * state].size
+            if cost <= affordable:
+                free = _take_out(factors, free, state)
+                budget -= cost
+                if free < 0:
+                    return OUT_OF_ROOM
+                if budget < 0:
+                    return OVER_BUDGET
+                order[turn], order[done] = order[done], state
+                done += 1
+        if 8 * (done - before) < len(order) - before:
+            affordable = 1.4 * affordable + 1.0
+    return DONE
+
+
+@kernel
+def substitute(factors: Factors, b: np.ndarray, x: np.ndarray) -> None:
+    """Turn `x`, a copy of `b`, into the solution."""
+    index, weight, order = factors.index, factors.weight, factors.order
+    for turn in range(len(order)):
+        state = order[turn]
+        if factors.anchored[state]:
+            x[state] = b[state]
+        column = factors.lists[2 * state + 1]
+        for entry in range(column.first, column.first + column.size):
+            x[index[entry]] += weight[entry] * x[state]
+    for turn in range(len(order)):
+        state = order[len(order) - 1 - turn]
+        row, total = factors.lists[2 * state], x[state]
+        for entry in range(row.first, row.first + row.size):
+            total += weight[entry] * x[index[entry]]
+        x[state] = total / factors.states[state].pivot

@@ -1,0 +1,143 @@
+"""The linear equations of a chain, solved by elimination or by sweeps, whichever suits it."""
+
+import numpy as np
+
+from distributed_td.errors import InputError
+from distributed_td.kernels import elimination, krylov
+from distributed_td.kernels.elimination import Factors
+from distributed_td.kernels.planning import Chain
+from distributed_td.limits import fits_memory
+
+ACCURACY = 2e-10  # of sweeps, relative to the largest value; elimination is exact to rounding
+_LONGEST = 1e10  # the horizon assumed when the discount sets no shorter one
+_PATIENCE = 40  # steps without progress, before sweeps first give way to elimination
+_MOST_EFFORT = 4**5
+_SMALL = 1000  # states that can be eliminated in a moment, however they are connected
+
+
+def largest(values: np.ndarray) -> float:
+    """The largest magnitude, without a temporary array."""
+    return max(float(values.max()), -float(values.min()))
+
+
+class Equations:
+    """x = b + P x for one chain and any b.
+
+    Without discount a closed class makes the system singular. One state of each, its *anchor*,
+    then has the equation x = b.
+
+    Elimination is tried first if `direct`, and sweeps otherwise. A method that makes poor progress
+    gives way to the other, and each turn is allowed more effort than the last.
+    """
+
+    def __init__(self, chain: Chain, gamma: float, direct: bool) -> None:
+        self.chain = self._anchored_chain = chain
+        self._horizon = 1 / max(1 - gamma, 1 / _LONGEST)
+        self._effort = 1
+        direct = direct or (gamma == 1 and len(chain.leak) <= _SMALL)
+        self._factors = self._factor() if direct else None
+        self.anchors = np.empty(0, np.intp)
+        if self._factors is not None:
+            self.anchors = self._factors.anchored.nonzero()[0]
+        elif gamma == 1:
+            self.anchors = _find_anchors(chain)
+            self._anchored_chain = _end_at(chain, self.anchors)
+
+    @property
+    def direct(self) -> bool:
+        """Whether elimination is the method in use."""
+        return self._factors is not None
+
+    def solve(self, b: np.ndarray, guess: np.ndarray | None = None, slack: float = 0) -> np.ndarray:
+        """The solution. Sweeps start from `guess`, and overwrite it.
+
+        With `slack`, sweeps stop once the residual is down to that share of what it was.
+        """
+        while self._factors is None:
+            guess = np.zeros(len(b)) if guess is None else guess
+            if self._refine(b, guess, slack):
+                return guess
+            if self._effort > _MOST_EFFORT:
+                raise InputError(
+                    "The model mixes too slowly, and is too large, to be solved exactly. "
+                    "Lower --gamma, or raise --memory-limit."
+                )
+            self._factors = self._factor()
+            self._effort *= 4
+        x = b.copy()
+        elimination.substitute(self._factors, b, x)
+        return x
+
+    def _factor(self) -> Factors | None:
+        """The factors, unless they take more work than sweeps would, or too much memory."""
+        chain = self._anchored_chain
+        states, entries = len(chain.leak), len(chain.targets)
+        budget = 1e7 + self._effort * entries * min(5 * self._horizon, 2000)
+        room = 8 * (states + entries) + min(64 * entries, 2**22)
+        while room < 2**32 and fits_memory(12 * room + 53 * states):
+            factors = Factors(
+                states=np.zeros(states, elimination.STATE),
+                lists=np.zeros(2 * states, elimination.LIST),
+                index=np.empty(room, np.uint32),
+                weight=np.empty(room),
+                order=np.empty(states, np.int32),
+                anchored=np.zeros(states, bool),
+            )
+            status = elimination.eliminate(chain, factors, float(budget))
+            if status != elimination.OUT_OF_ROOM:
+                return factors if status == elimination.DONE else None
+            room *= 3
+        return None
+
+    def _refine(self, b: np.ndarray, x: np.ndarray, slack: float) -> bool:
+        """Correct `x` by its residual until it is accurate, or until that stops working."""
+        chain, patience = self._anchored_chain, _PATIENCE * self._effort
+        work = np.empty((5, len(x)))
+        correction, remainder, residual = work[:3]
+        for _ in range(12):
+            krylov.residual(chain, b, x, residual)
+            size = largest(residual)
+            enough = ACCURACY * max(largest(x), size / 2) / self._horizon
+            if size <= enough:
+                return True
+            work[:2] = 0
+            krylov.sweep(chain, residual, remainder)
+            before = largest(remainder)
+            target = max(enough / 2, before * (slack or 1e-12))
+            after = krylov.bicgstab(chain, work, target, patience)
+            if after < before:
+                x += correction
+            if after > max(target, before / 100):
+                break
+            if slack or largest(correction) <= ACCURACY * largest(x):
+                return True
+        for _ in range(2 * patience):  # slow, but unlike BiCGSTAB it cannot fail
+            krylov.sweep(chain, b, x)
+        return False
+
+
+def _find_anchors(chain: Chain) -> np.ndarray:
+    """A much visited state of each closed class."""
+    from scipy.sparse import csgraph, csr_array
+
+    states = len(chain.leak)
+    matrix = csr_array((chain.weights, chain.targets, chain.offsets), (states, states), copy=True)
+    matrix.sum_duplicates()
+    count, label = csgraph.connected_components(matrix, connection="strong")
+    source = np.repeat(label, np.diff(matrix.indptr))
+    closed = np.ones(count, bool)
+    closed[source[source != label[matrix.indices]]] = closed[label[chain.leak > 0]] = False
+    visits = closed[label].astype(float)
+    members = np.flatnonzero(visits)
+    for _ in range(30 if len(members) else 0):
+        visits += visits @ matrix
+    members = members[np.argsort(-visits[members])]
+    return members[np.unique(label[members], return_index=True)[1]]
+
+
+def _end_at(chain: Chain, states: np.ndarray) -> Chain:
+    """The same chain, but ending in these states."""
+    ends = np.zeros(len(chain.leak), bool)
+    ends[states] = True
+    weights = np.where(np.repeat(ends, np.diff(chain.offsets)), 0.0, chain.weights)
+    return chain._replace(weights=weights, leak=np.where(ends, 1.0, chain.leak))

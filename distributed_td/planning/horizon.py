@@ -1,0 +1,64 @@
+"""Undiscounted returns within a time limit."""
+
+import math
+
+import numpy as np
+
+from distributed_td.envs.model import Model
+from distributed_td.kernels.planning import Chain, Crowd, advance
+from distributed_td.planning.equations import Equations
+
+_MOST_WORK = 5e7  # states visited step by step, before a long remainder is extrapolated
+_STAGES = (16, 32, 64, 128, 256)
+
+
+def return_within(model: Model, chain: Chain, limit: int, direct: bool) -> float:
+    """The mean sum of an undiscounted chain's first `limit` rewards, from the model's start.
+
+    The distribution over states moves forward until it is gone or repeats, after which whole
+    periods are multiplied out.
+    """
+    states, count = model.num_states, len(model.start_states)
+    crowd, spare = (Crowd(np.zeros(states), np.empty(states + 1, np.uint32)) for _ in range(2))
+    crowd.mass[model.start_states] = model.start_probabilities
+    crowd.states[:count] = model.start_states
+    total, left, work, stretch = 0.0, limit, 0, 8
+    while left and count:
+        if work > _MOST_WORK and left > (5_000 if direct else 100_000):
+            return total + _extrapolate(chain, crowd.mass, left, direct)
+        earlier, tolerance = crowd.mass.copy(), max(1e-9 / left, 1e-14)
+        count, steps, reward, repeats = advance(
+            chain, crowd, spare, count, min(stretch, left), earlier, tolerance
+        )
+        # The kernel compares only where mass is now, so mass that has ended is looked for here.
+        repeats = repeats and crowd.mass.sum() >= (1 - tolerance) * earlier.sum()
+        periods = left // steps if repeats else 1
+        total += periods * reward
+        left -= periods * steps
+        work += steps * (count + 4) + states
+        stretch += stretch // 4
+    return total
+
+
+def _extrapolate(chain: Chain, mass: np.ndarray, steps: int, direct: bool) -> float:
+    """The return over very many steps of a chain that is slow to settle.
+
+    A random horizon made of k geometric stages, `steps` long on average, costs k discounted
+    solves. It puts (1 + steps (1 − λ) / k)^−k in place of each eigenvalue's power λ^steps, and
+    the two are equal at k = −steps: so extrapolate in 1 / k to there.
+    """
+    total = 0.0
+    for stages in _STAGES:
+        stop = stages / (steps + stages)
+        go = 1 - stop
+        staged = chain._replace(weights=go * chain.weights, leak=stop + go * chain.leak)
+        equations, v = Equations(staged, go, direct), np.zeros(len(mass))
+        for _ in range(stages):
+            v = equations.solve(go * chain.reward + stop * v, v)
+        lagrange = math.prod(
+            (-1 / steps - 1 / other) / (1 / stages - 1 / other)
+            for other in _STAGES
+            if other != stages
+        )
+        total += lagrange * float(mass @ v)
+    return total

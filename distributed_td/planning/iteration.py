@@ -1,0 +1,107 @@
+"""Policy iteration, with sweeps of value iteration as its improvement step."""
+
+import numpy as np
+
+from distributed_td.envs.model import Model
+from distributed_td.kernels.planning import ROUNDING, improve
+from distributed_td.planning.chains import chain_of, dynamics, narrow_order
+from distributed_td.planning.equations import ACCURACY, Equations, largest
+from distributed_td.planning.values import Values, values_of
+
+_BY_NUMBER = np.empty(0, np.int32)
+_HUGE = 1e300  # stands for an infinite value, so that a smaller risk of one still counts
+_SWEEPS = 40  # in a narrow model, between evaluations
+_ROUGH_ROUNDS = 50
+_ROUGH_SLACK = 0.1
+_IDLE_ROUNDS = 4  # rounds that raise no value noticeably, before the rest is taken for rounding
+
+
+class PolicyIteration:
+    """Improves `choice`, an action per state, toward the best ε-soft policy."""
+
+    def __init__(self, model: Model, epsilon: float) -> None:
+        self._model, self._epsilon, self._dynamics = model, epsilon, dynamics(model)
+        order = narrow_order(model)
+        self._order = _BY_NUMBER if order is None else order
+        self.direct = order is not None
+        self.choice = np.full(model.num_states, -1, np.int32)
+        self._sweep(0.0, np.zeros(model.num_states), self.choice)
+
+    def evaluate(self, gamma: float, guess: np.ndarray | None = None) -> Values:
+        """The values of the present choice."""
+        equations = self._equations(gamma)
+        values = values_of(equations, guess)
+        self.direct = equations.direct
+        return values
+
+    def run(self, gamma: float) -> Values:
+        """Improve the choice until no action is better, and return its values."""
+        values = self.evaluate(gamma, self._approach(gamma) if gamma < 1 else None)
+        record, idle = _comparable(values), 0
+        while idle < _IDLE_ROUNDS:
+            scale = largest(
+                values.bias if values.gain is None else values.bias * (values.gain == 0)
+            )
+            margin = 0.0 if self.direct else scale * max(ACCURACY * (1 - gamma), ROUNDING)
+            old, old_choice = _comparable(values), self.choice.copy()
+            guess = old.copy()
+            if not self._improve(gamma, guess, margin):
+                break
+            values = self.evaluate(gamma, guess if values.gain is None else None)
+            # Near γ = 1, switches between actions that rounding alone tells apart can close a loop
+            # that never collects the reward. Take back those that did harm.
+            while True:
+                new = _comparable(values)
+                harmed = new < old - 2 * ACCURACY * (scale + np.abs(old))
+                harmed &= self.choice != old_choice
+                if not harmed.any():
+                    break
+                self.choice[harmed] = old_choice[harmed]
+                values = self.evaluate(gamma)
+            rose = (new > record + 4 * ROUNDING * (scale + np.abs(record))).any()
+            record, idle = np.maximum(record, new), 0 if rose else idle + 1
+        return values
+
+    def _approach(self, gamma: float) -> np.ndarray:
+        """Where values come from sweeps, get near the optimum on rough ones, and return those."""
+        v = np.zeros(self._model.num_states)
+        for _ in range(_ROUGH_ROUNDS):
+            if self.direct:
+                break
+            equations = self._equations(gamma)
+            v = equations.solve(equations.chain.reward, v, _ROUGH_SLACK)
+            self.direct = equations.direct
+            del equations
+            if not self._improve(gamma, v, ACCURACY * largest(v)):
+                break
+        return v
+
+    def _improve(self, gamma: float, v: np.ndarray, margin: float) -> bool:
+        """Sweep to and fro, raising `v`, while that changes the choice. Returns whether it did."""
+        for turn in range(_SWEEPS if self.direct or len(self._order) else 1):
+            if not self._sweep(gamma, v, self.choice, margin, backward=turn % 2 == 0):
+                return turn > 0
+        return True
+
+    def _sweep(
+        self,
+        gamma: float,
+        v: np.ndarray,
+        choice: np.ndarray,
+        margin: float = 0.0,
+        backward: bool = False,
+    ) -> int:
+        return improve(
+            self._dynamics, gamma, self._epsilon, self._order, backward, margin, v, choice
+        )[0]
+
+    def _equations(self, gamma: float) -> Equations:
+        chain = chain_of(self._model, gamma, self.choice, self._epsilon)
+        return Equations(chain, gamma, self.direct)
+
+
+def _comparable(values: Values) -> np.ndarray:
+    """Finite numbers that rank states by gain and, where that is 0, by bias."""
+    if values.gain is None:
+        return values.bias
+    return np.where(values.gain == 0, values.bias, values.gain / largest(values.gain) * _HUGE)
