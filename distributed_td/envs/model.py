@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from distributed_td.envs.arguments import whole
 from distributed_td.errors import InputError
 from distributed_td.transitions import MAX_ACTIONS, frozen
 
 MAX_OUTCOMES = 2**31 - 1
+BUILDING_BYTES = 150  # per outcome, at the peak of `Model.from_outcomes`
 _TOLERANCE = 1e-6  # how far from 1 probabilities may sum, as float32 input does
 
 
@@ -138,8 +140,8 @@ class Model:
         self.start_states, self.start_probabilities = _read_start(start, self.num_states)
         self.mask = _per_pair("mask", mask, shape, np.bool_)
         self.reward_noise = _per_pair("reward_noise", reward_noise, shape, np.float64)
-        if time_limit is not None and time_limit < 1:
-            raise InputError(f"The model's time_limit is {time_limit}; it must be at least 1.")
+        if time_limit is not None:
+            time_limit = whole("The model's time_limit", time_limit, 1)
         self.time_limit, self.grid = time_limit, grid
         empty = (offsets[1:] == offsets[:-1]).reshape(shape)
         if empty.any():
@@ -169,6 +171,11 @@ class Model:
     def shape(self) -> tuple[int, int]:
         return self.num_states, self.num_actions
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Copies keep their arrays read-only, so that they run on the same compiled kernels."""
+        for name, value in state.items():
+            setattr(self, name, frozen(value) if isinstance(value, np.ndarray) else value)
+
     def __repr__(self) -> str:
         return f"Model({self.num_states:,} states, {self.num_actions:,} actions)"
 
@@ -188,6 +195,8 @@ def _read_table(table: Any) -> tuple[tuple[int, int], tuple[np.ndarray, ...]]:
         ],
         dtype=np.float64,
     )
+    if not len(rows):
+        raise ValueError("the table is empty")
     states = max(len(table), int(rows[:, 0].max()) + 1)
     return (states, int(rows[:, 1].max()) + 1), tuple(rows.T)
 
@@ -215,7 +224,7 @@ def _read_arrays(
         next_state, probability = matrix.col, matrix.data
     else:
         dense = np.asarray(transitions, dtype=np.float64)
-        if dense.ndim != 3 or dense.shape[0] != dense.shape[2]:
+        if dense.ndim != 3 or dense.shape[0] != dense.shape[2] or not dense.size:
             raise ValueError(f"transitions have shape {dense.shape}, not (states, actions, states)")
         states, actions = dense.shape[:2]
         state, action, next_state = np.nonzero(dense)
@@ -285,7 +294,7 @@ def _compress(shape: tuple[int, int], *columns: np.ndarray) -> tuple[np.ndarray,
 def _read_start(start: Any, states: int) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(start, int | np.integer) and 0 <= start < states:
         return frozen(np.array([start], np.int32)), frozen(np.ones(1))
-    weights = np.asarray(start, dtype=np.float64)
+    weights = _array_or_nan(start, np.float64)
     if weights.shape != (states,) or weights.min() < 0 or not abs(weights.sum() - 1) <= _TOLERANCE:
         raise InputError(
             f"The model's start must be a state from 0 to {states - 1}, or {states} "
@@ -298,7 +307,15 @@ def _read_start(start: Any, states: int) -> tuple[np.ndarray, np.ndarray]:
 def _per_pair(name: str, values: Any, shape: tuple[int, int], dtype: type) -> np.ndarray | None:
     if values is None:
         return None
-    array: np.ndarray = np.array(values, dtype=dtype, order="C")
+    array = _array_or_nan(values, dtype)
     if array.shape != tuple(shape) or not np.isfinite(array).all():
         raise InputError(f"The model's {name} must be finite and of shape {shape}.")
-    return frozen(array)
+    return frozen(array.copy(order="C"))
+
+
+def _array_or_nan(values: Any, dtype: type) -> np.ndarray:
+    """What is no array becomes NaN, which the caller's own check then refuses."""
+    try:
+        return np.asarray(values, dtype=dtype)
+    except (TypeError, ValueError):
+        return np.array(np.nan)

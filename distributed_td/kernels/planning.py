@@ -233,6 +233,6 @@ def advance(
             moved += change
             stake += mass * size
             stake_moved += change * size
-        if moved <= tolerance * alive and stake_moved <= tolerance * stake or count == 0:
+        if (moved <= tolerance * alive and stake_moved <= tolerance * stake) or count == 0:
             return count, step + 1, collected, True
     return count, steps, collected, False
