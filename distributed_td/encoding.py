@@ -3,11 +3,14 @@
 An encoding is plain data, so that it is saved with a policy and needs no Gymnasium to load.
 """
 
+import ast
 import json
 import math
 import operator
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -88,10 +91,14 @@ class Labels(Encoding):
         if isinstance(self.labels, list):
             if self._by_text is None:
                 self._by_text = {label: index for index, label in enumerate(self.labels)}
-            return self._by_text.get(value if type(value) is str else as_text(value), UNSEEN)
-        if isinstance(value, str) and value.removeprefix("-").isdecimal():
-            value = int(value)
-        number = _whole(value)
+                for index, label in enumerate(self.labels):
+                    if _WHOLE_REAL.fullmatch(label):
+                        self._by_text.setdefault(standard_label(label), index)
+            text = value if type(value) is str else as_text(value)
+            return self._by_text.get(
+                text if text in self._by_text else standard_label(text), UNSEEN
+            )
+        number = _whole(label_value(value) if isinstance(value, str) else value)
         index = int(self.labels.searchsorted(number))
         return index if index < self.size and self.labels[index] == number else UNSEEN
 
@@ -244,6 +251,44 @@ def as_text(value: Any) -> str:
     return (
         value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
     )
+
+
+# A whole number may be written 3.0, 3,0, 3.000e+00 or 3e+05; but 3,000 and 3e5 may be other things.
+_WHOLE_REAL = re.compile(r"-?(0|[1-9]\d{0,18})(\.0+|,00?|(\.\d+)?[eE][+-]\d\d?)", re.ASCII)
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
+_NUMPY_ROW = re.compile(r"\[[\d\s.e+-]+\]")
+
+
+def standard_label(text: str) -> str:
+    """One spelling for the cells of a log that mean one value, as `3.0` and `3` do."""
+    text = text.strip()
+    if text.startswith(("[", "(", "{")):
+        value = label_value(text)
+        return text if isinstance(value, str) else as_text(_tidy(plain(value)))
+    if _WHOLE_REAL.fullmatch(text) and (real := Decimal(text.replace(",", "."))) == int(real):
+        return str(int(real))
+    return text
+
+
+def label_value(text: str) -> Any:
+    """The number or structure that a cell spells as JSON, Python or NumPy does; or the text."""
+    spelled = _NUMPY_SCALAR.sub(r"\1\2", text.strip())
+    if _NUMPY_ROW.fullmatch(spelled):
+        spelled = f"[{','.join(spelled[1:-1].split())}]"
+    for read in (json.loads, int, ast.literal_eval):
+        try:
+            return read(spelled)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            pass
+    return text
+
+
+def _tidy(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_tidy(part) for part in value]
+    if isinstance(value, dict):
+        return {name: _tidy(value[name]) for name in sorted(value)}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _whole(value: Any) -> int:

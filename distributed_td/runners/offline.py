@@ -1,0 +1,130 @@
+"""Learning from logged transitions alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from distributed_td.errors import InputError
+from distributed_td.evaluation import logged
+from distributed_td.evaluation.support import THIN, support
+from distributed_td.limits import check_memory, memory_limit
+from distributed_td.policy import Policy
+from distributed_td.settings import Settings
+from distributed_td.storage.logs.log import Log
+from distributed_td.storage.logs.reading import read_logs
+
+_LEARNERS: dict[str, logged.Learner] = {
+    "q-learning": logged.q_learning,
+    "sarsa": logged.sarsa,
+    "expected-sarsa": logged.sarsa,
+}
+_REFUSALS = {
+    "double-q": "replayed to their fixed point, both of its tables are that of q-learning",
+    "monte-carlo": "it needs whole episodes, and only the distinct transitions are kept",
+}
+_BYTES_PER_PAIR = 64  # the table, the counts, the logging policy, and the same for a resample
+
+
+@dataclass(eq=False)
+class Fitted:
+    """A policy in the log's own labels, and the verdict on the log.
+
+    Attributes:
+        visits: How often each action was logged in each state.
+        summary: JSON values only.
+        lines: The summary for people, as (label, text).
+    """
+
+    policy: Policy
+    visits: np.ndarray
+    summary: dict[str, Any]
+    lines: list[tuple[str, str]]
+
+
+def fit(sources: list[Any], settings: Settings) -> Fitted:
+    """The fixed point of replaying the logs, found by solving their empirical model."""
+    if settings.algorithm not in _LEARNERS:
+        raise InputError(
+            f"fit cannot use {settings.algorithm}: {_REFUSALS[settings.algorithm]}. Use q-learning "
+            "for the best policy, or sarsa for the values of the policy that made the log."
+        )
+    log = read_logs(sources, settings.columns, settings.done_means)
+    with memory_limit(settings.memory_limit):
+        check_memory(
+            _BYTES_PER_PAIR * log.states.size * log.actions.size,
+            f"fitting a table of {log.states.size:,} states by {log.actions.size:,} actions",
+        )
+        return _fit(log, settings)
+
+
+def _fit(log: Log, settings: Settings) -> Fitted:
+    learn, mdp = _LEARNERS[settings.algorithm], logged.empirical(log)
+    q, choice = learn(mdp, settings.gamma)
+    q[choice < 0] = 0
+    visits = log.by_pair(log.count).astype(np.int64)
+    resamples = logged.default_resamples(log) if settings.bootstrap is None else settings.bootstrap
+    verdict = logged.judge(log, mdp, learn, choice, settings.gamma, resamples, settings.seed)
+    figures, cautions = support(log, visits, choice)
+    summary = {
+        "algorithm": settings.algorithm,
+        "steps": log.rows,
+        "episodes": log.episodes,
+        "updates": None,  # the fixed point is solved for, not approached
+        "timeouts": log.timeouts,
+        **figures,
+        "estimated_value": verdict.learned.value,
+        "estimated_value_interval": verdict.learned.interval,
+        "in_sample_value": verdict.in_sample,
+        "logging_value": verdict.logging.value,
+        "logging_value_interval": verdict.logging.interval,
+        "resamples": resamples,
+        "warnings": [*log.warnings, *cautions, *_about_estimates(verdict, settings)],
+    }
+    policy = Policy(q, choice, visits > 0, log.states, log.actions, unseen=-1)
+    return Fitted(policy, visits, summary, _lines(summary, verdict))
+
+
+def _about_estimates(verdict: logged.Verdict, settings: Settings) -> list[str]:
+    if None in (verdict.learned.value, verdict.logging.value):
+        return ["A policy's value is unbounded, since it may loop forever. Set --gamma below 1."]
+    if verdict.learned.interval or settings.bootstrap == 0:
+        return []
+    mend = (
+        f"Give --bootstrap {2 * logged.DEFAULT_RESAMPLES[0]} for both; a large log takes its time."
+        if verdict.resamples < logged.FEWEST_RESAMPLES
+        else "Some resamples have unbounded values; set --gamma below 1."
+    )
+    return [f"The estimated value has no interval, and is not corrected for optimism. {mend}"]
+
+
+def _lines(summary: dict[str, Any], verdict: logged.Verdict) -> list[tuple[str, str]]:
+    episodes = "" if summary["episodes"] is None else " in {episodes:,} episodes"
+    templates = {
+        "Log": "{steps:,} transitions" + episodes + ", {timeouts:,} time-outs",
+        "Table": "{states:,} states, {actions:,} actions, {distinct_transitions:,} distinct "
+        "transitions",
+        "Coverage": "{pairs_logged:,} pairs, {coverage:.1%} of those in states that are left",
+        "Thin states": f"{{thin_states:,}} whose action was logged fewer than {THIN} times",
+        "Never left": "{states_never_left:,} states, {dead_ends:,} of them entered without "
+        "termination",
+    }
+    learned = _shown(verdict.learned)
+    if verdict.learned.interval is None:
+        learned += " on the log itself, which flatters it"
+    else:
+        learned += f"; {verdict.in_sample:.6g} before correcting for optimism"
+    return [
+        *((label, template.format(**summary)) for label, template in templates.items()),
+        ("Logging policy", _shown(verdict.logging)),
+        ("Learned policy", learned),
+    ]
+
+
+def _shown(estimate: logged.Estimate) -> str:
+    if estimate.value is None:
+        return "unbounded"
+    if estimate.interval is None:
+        return f"{estimate.value:.6g}"
+    low, high = estimate.interval
+    return f"{estimate.value:.6g} ({logged.CONFIDENCE:.0%} interval {low:.4g} to {high:.4g})"

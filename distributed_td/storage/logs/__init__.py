@@ -1,0 +1,1 @@
+"""Logs of transitions: `reading` tallies them in one pass, and `writing` streams them out."""

@@ -1,0 +1,79 @@
+"""What is kept of a log: its distinct transitions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from distributed_td.encoding import Encoding, Labels, label_value
+from distributed_td.errors import InputError
+from distributed_td.transitions import pack
+
+
+@dataclass(eq=False, repr=False)
+class Log:
+    """The arrays but `starts` have an entry per distinct transition, by state and then action.
+
+    Attributes:
+        state: An index into `states`, as is `next_state`; `action` is one into `actions`.
+        terminated: As marked. An unmarked end shows only as a next state that is never left.
+        count: How many rows have this transition.
+        reward_mean: Their mean reward, about which they vary by `reward_variance`.
+        starts: For each state, how many episodes start there, or a weight in proportion.
+        episodes: None if neither flags nor the order of rows tell.
+        timeouts: Rows that end an episode without terminating it.
+        warnings: Sentences that say what was assumed.
+    """
+
+    states: Labels
+    actions: Labels
+    state: np.ndarray
+    action: np.ndarray
+    next_state: np.ndarray
+    terminated: np.ndarray
+    count: np.ndarray
+    reward_mean: np.ndarray
+    reward_variance: np.ndarray
+    starts: np.ndarray
+    rows: int
+    episodes: int | None
+    timeouts: int
+    warnings: list[str]
+
+    def by_pair(self, weights: np.ndarray) -> np.ndarray:
+        """The sums of a number per transition, as a table of states by actions."""
+        states, actions = self.states.size, self.actions.size
+        pair = self.state.astype(np.int64) * actions + self.action
+        return np.bincount(pair, weights, states * actions).reshape(states, actions)
+
+    def as_transitions(self, states: Encoding, actions: Encoding) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct transitions in an environment's rows and columns, and their counts."""
+        rows = translate(self.states, states, "state")
+        transitions = pack(
+            state=rows[self.state],
+            action=translate(self.actions, actions, "action")[self.action],
+            reward=self.reward_mean,
+            next_state=rows[self.next_state],
+            terminated=self.terminated,
+        )
+        return transitions, self.count
+
+    def __repr__(self) -> str:
+        return (
+            f"Log({self.rows:,} rows, {self.states.size:,} states, {self.actions.size:,} actions)"
+        )
+
+
+def translate(labels: Labels, encoding: Encoding, noun: str) -> np.ndarray:
+    """The index in an environment's encoding of each of a log's labels, added if need be."""
+    try:
+        if isinstance(labels.labels, list):
+            return np.array([encoding.add(label_value(text)) for text in labels.labels], np.int64)
+        indices = encoding.find_all(labels.labels)
+        for place in np.flatnonzero(indices < 0).tolist():
+            indices[place] = encoding.add(labels.value(place))
+        return indices
+    except InputError as error:
+        raise InputError(
+            f"One of the log's {noun}s is not the environment's: {error}. A log must hold the "
+            "environment's own observations and actions."
+        ) from None

@@ -1,0 +1,107 @@
+"""From whatever is given as a log to a Table."""
+
+import os
+from collections.abc import Generator, Iterable, Mapping, Sized
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from distributed_td.errors import InputError
+from distributed_td.storage.logs.cells import as_column
+from distributed_td.storage.logs.delimited import open_delimited
+from distributed_td.storage.logs.episodic import find_dataset, open_dataset
+from distributed_td.storage.logs.jsonl import open_jsonl
+from distributed_td.storage.logs.table import BATCH_ROWS, Batch, Table, match_columns
+from distributed_td.storage.text import is_gzipped, open_file
+
+_KINDS = (
+    "a .csv, .tsv, .parquet or .jsonl file, a data frame, a structured array, a dict of columns "
+    "or a Minari dataset"
+)
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".pkl", ".h5", ".hdf5", ".zip", ".feather")
+
+
+def source_name(source: Any) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    return f"The {type(source).__name__}"
+
+
+def open_table(source: Any, columns: dict[str, str]) -> Table:
+    name = source_name(source)
+    if isinstance(source, str | os.PathLike):
+        return _open_path(Path(source), columns)
+    if hasattr(source, "iterate_episodes"):
+        return open_dataset(source)
+    if isinstance(source, np.ndarray) and source.dtype.names and source.ndim == 1:
+        return _open_columns(name, [(key, source[key]) for key in source.dtype.names], columns)
+    if isinstance(source, Mapping) or hasattr(source, "iloc"):
+        return _open_columns(name, list(source.items()), columns)
+    if hasattr(source, "collect_schema"):  # Polars
+        source = source.lazy().collect()
+    if hasattr(source, "__arrow_c_stream__"):
+        stream = pa.RecordBatchReader.from_stream(source)
+        positions = match_columns(name, stream.schema.names, columns)
+        return Table(name, stream.schema.names, _arrow_batches(stream, positions))
+    raise InputError(f"{name} cannot be read as a log. Give {_KINDS}.")
+
+
+def _open_path(path: Path, columns: dict[str, str]) -> Table:
+    suffix = Path(path.stem if is_gzipped(path) else path.name).suffix.lower()
+    if path.is_dir() or not path.exists():
+        return open_dataset(find_dataset(path))
+    if not path.is_file():
+        raise InputError(f"{path} is not a regular file. Save the log to one first.")
+    if suffix in _NOT_TEXT:
+        raise InputError(f"{path} is a {suffix} file, which is not read. Give {_KINDS}.")
+    if suffix in (".parquet", ".pq"):
+        return _open_parquet(path, columns)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return open_jsonl(path, columns)
+    return open_delimited(path, columns)
+
+
+def _open_parquet(path: Path, columns: dict[str, str]) -> Table:
+    import pyarrow.parquet
+
+    with open_file(path, "rb") as file:
+        header = pyarrow.parquet.read_schema(file).names
+    positions = match_columns(str(path), header, columns)
+    names = {role: header[place] for role, place in positions.items()}
+
+    def batches() -> Generator[Batch]:
+        with open_file(path, "rb") as file:
+            parquet = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
+            stream = parquet.iter_batches(BATCH_ROWS, columns=names.values(), use_threads=False)
+            yield from _arrow_batches(stream, names)
+
+    return Table(str(path), header, batches())
+
+
+def _arrow_batches(stream: Iterable[pa.RecordBatch], keys: Mapping[str, Any]) -> Generator[Batch]:
+    for batch in stream:
+        for start in range(0, len(batch), BATCH_ROWS):
+            part = batch.slice(start, BATCH_ROWS)
+            yield {role: as_column(part.column(key)) for role, key in keys.items()}
+
+
+def _open_columns(name: str, items: list[tuple[Any, Any]], columns: dict[str, str]) -> Table:
+    header = [str(key) for key, _ in items]
+    used = {role: items[place][1] for role, place in match_columns(name, header, columns).items()}
+    lengths = {
+        role: len(cells) if isinstance(cells, Sized) else None for role, cells in used.items()
+    }
+    rows = lengths["state"]
+    if rows is None or set(lengths.values()) != {rows}:
+        raise InputError(f"{name} must have equally long columns, but their lengths are {lengths}.")
+
+    def batches() -> Generator[Batch]:
+        for start in range(0, rows, BATCH_ROWS):
+            part = slice(start, start + BATCH_ROWS)
+            yield {
+                role: as_column(getattr(cells, "iloc", cells)[part]) for role, cells in used.items()
+            }
+
+    return Table(name, header, batches())
