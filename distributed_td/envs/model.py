@@ -198,7 +198,8 @@ def _read_table(table: Any) -> tuple[tuple[int, int], tuple[np.ndarray, ...]]:
     if not len(rows):
         raise ValueError("the table is empty")
     states = max(len(table), int(rows[:, 0].max()) + 1)
-    return (states, int(rows[:, 1].max()) + 1), tuple(rows.T)
+    actions = 1 + max(action for _, by_action in items(table) for action, _ in items(by_action))
+    return (states, int(actions)), tuple(rows.T)
 
 
 def _read_arrays(

@@ -17,15 +17,22 @@ def residual(chain: Chain, b: np.ndarray, x: np.ndarray, out: np.ndarray) -> Non
 
 
 @kernel
-def sweep(chain: Chain, b: np.ndarray, x: np.ndarray) -> None:
-    """One Gauss–Seidel sweep of x ← b + P x. An empty `b` stands for zeros."""
-    entry = np.uint64(0)
+def sweep(chain: Chain, b: np.ndarray, x: np.ndarray) -> tuple[float, float]:
+    """One Gauss–Seidel sweep of x ← b + P x. An empty `b` stands for zeros.
+
+    Returns the sum of the changes, and the size of the largest.
+    """
+    entry, moved, most = np.uint64(0), 0.0, 0.0
     for state in range(len(x)):
         total, end = b[state] if len(b) else 0.0, chain.offsets[state + 1]
         while entry < end:
             total += chain.weights[entry] * x[chain.targets[entry]]
             entry += np.uint64(1)
+        change = total - x[state]
         x[state] = total
+        moved += change
+        most = abs(change) if abs(change) > most else most
+    return moved, most
 
 
 @inline

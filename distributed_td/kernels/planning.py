@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from distributed_td.kernels.jit import inline, kernel
+from distributed_td.kernels.machine import prefetch
 
 ROUNDING = 8e-15  # sums that differ by less than this share are taken as equal
+_AHEAD = 48  # outcomes between asking memory for a value and needing it
 _NEGLIGIBLE = 1e-40  # probability mass that is dropped, long before it turns subnormal
 
 
@@ -24,6 +26,7 @@ class Chain(NamedTuple):
 
     The discount is folded into `weights`. `leak` is what each row lacks of 1, by discount and
     termination. It is summed from its parts, so it is accurate however small it is.
+    `targets` and `weights` may have unused room at their ends.
     """
 
     offsets: np.ndarray
@@ -46,24 +49,41 @@ def _legal(model: Dynamics, pair: int) -> bool:
 
 
 @inline
-def _backup(model: Dynamics, pair: int, gamma: float, v: np.ndarray) -> float:
-    """The expectation of r + γ v(s′)."""
-    total = below = 0.0
-    for index in range(model.offsets[pair], model.offsets[pair + 1]):
-        outcome = model.outcomes[np.uint32(index)]
-        target = np.float64(outcome.reward)
-        if outcome.successor >= 0:
-            target += gamma * v[np.uint32(outcome.successor)]
-        total += (outcome.cumulative - below) * target
-        below = np.float64(outcome.cumulative)
-    return total
+def _back_up(
+    model: Dynamics, state: int, gamma: float, v: np.ndarray, q: np.ndarray, scattered: bool
+) -> float:
+    """Fill `q` with each action's mean of r + γ v(s′), and return the largest.
+
+    `scattered` says that states come by number, and lead all over `v`.
+    """
+    one, last = np.uint64(1), np.uint64(len(model.outcomes) - 1)
+    pair = np.uint64(state * model.actions)
+    index, best = np.uint64(model.offsets[pair]), -np.inf
+    for action in range(model.actions):
+        total = below = 0.0
+        end = model.offsets[pair + one]
+        while index < end:
+            if scattered:
+                ahead = index + np.uint64(_AHEAD)
+                prefetch(v, model.outcomes[ahead if ahead < last else last].successor)
+            outcome = model.outcomes[index]
+            target = np.float64(outcome.reward)
+            if outcome.successor >= 0:
+                target += gamma * v[np.uint32(outcome.successor)]
+            total += (outcome.cumulative - below) * target
+            below = np.float64(outcome.cumulative)
+            index += one
+        q[action] = total = total if _legal(model, pair) else -np.inf
+        best = total if total > best else best
+        pair += one
+    return best
 
 
 @kernel
 def back_up(model: Dynamics, gamma: float, v: np.ndarray, q: np.ndarray) -> None:
-    """Fill the flat `q` with the action values of `v`."""
-    for pair in range(len(q)):
-        q[pair] = _backup(model, pair, gamma, v) if _legal(model, pair) else -np.inf
+    """Fill `q` with the action values of `v`."""
+    for state in range(len(q)):
+        _back_up(model, state, gamma, v, q[state], len(v) > 0)
 
 
 @kernel
@@ -72,39 +92,43 @@ def improve(
     gamma: float,
     epsilon: float,
     order: np.ndarray,
-    backward: bool,
     margin: float,
     v: np.ndarray,
     choice: np.ndarray,
-) -> tuple[int, float]:
+    q: np.ndarray,
+) -> int:
     """One Gauss–Seidel sweep of value iteration, in `order` or, if that is empty, by number.
 
     A choice gives way only to an action that is better by more than `margin` and rounding.
-    Returns how many did, and the sum of their squared advantages.
+    Returns how many did. `q` is scratch, an entry per action.
     """
-    switches, squares = 0, 0.0
+    switches = 0
     for turn in range(len(v)):
-        state = len(v) - 1 - turn if backward else turn
-        if len(order):
-            state = order[state]
-        kept = best = -np.inf
-        total, count, winner = 0.0, 0, -1
-        for action in range(model.actions):
-            pair = np.uint32(state * model.actions + action)
-            if _legal(model, pair):
-                q = _backup(model, pair, gamma, v)
-                total += q
-                count += 1
-                kept = q if action == choice[state] else kept
-                winner = action if q > best else winner
-                best = q if q > best else best
-        if best - kept > margin + ROUNDING * abs(best):
+        state = np.int64(order[turn]) if len(order) else turn
+        if turn + 8 < len(order):
+            prefetch(model.offsets, order[turn + 8] * model.actions)
+            first = order[turn + 4] * model.actions
+            for pair in range(first, first + model.actions):
+                prefetch(model.outcomes, model.offsets[pair])
+        best = _back_up(model, state, gamma, v, q, len(order) == 0)
+        if best == -np.inf:
+            continue
+        if choice[state] < 0 or best - q[choice[state]] > margin + ROUNDING * abs(best):
+            winner = 0
+            for action in range(model.actions - 1, -1, -1):
+                winner = action if q[action] == best else winner
+            choice[state] = winner
             switches += 1
-            squares += (best - kept) * (best - kept)
-            choice[state], kept = winner, best
-        if count:
-            v[state] = kept + epsilon * (total / count - kept) if epsilon else kept
-    return switches, squares
+        value = q[choice[state]]
+        if epsilon:
+            total = count = 0.0
+            for action in range(model.actions):
+                if q[action] > -np.inf:
+                    total += q[action]
+                    count += 1.0
+            value += epsilon * (total / count - value)
+        v[state] = value
+    return switches
 
 
 @kernel
@@ -149,42 +173,43 @@ def follow(
 
     Returns the number of entries. If that is more than the chain has room for, call again.
     """
-    entries = 0
+    entries, one = np.uint64(0), np.uint64(1)
     for state in range(len(chain.leak)):
-        first = state * model.actions
-        low, high, spread = first, first + model.actions, 0.0
+        low, count, spread = state * model.actions, model.actions, 0.0
+        chosen = low + choice[state] if len(choice) else -1
         if epsilon:
-            for pair in range(low, high):
+            for pair in range(low, low + count):
                 spread += _legal(model, pair)
             spread = epsilon / spread
         elif len(choice):
-            low = first + choice[state]
-            high = low + (low >= first)
-        reward = size = ended = total = 0.0
-        for pair in range(low, high):
-            if len(probabilities):
-                share = probabilities[pair]
-            else:
-                share = 1.0 - epsilon if pair == first + choice[state] else 0.0
-                if epsilon and _legal(model, pair):
-                    share += spread
+            low, count = chosen, np.int64(chosen >= low)
+        reward = size = ended = 0.0
+        stuck = True
+        for pair in range(low, low + count):
+            share = probabilities[pair] if len(probabilities) else 1.0
+            if epsilon:
+                share = (1.0 - epsilon) * (pair == chosen) + (spread if _legal(model, pair) else 0)
+            index, end = (
+                np.uint64(model.offsets[np.uint64(pair)]),
+                model.offsets[np.uint64(pair + 1)],
+            )
             below = 0.0
-            for index in range(model.offsets[pair], model.offsets[pair + 1]):
-                outcome = model.outcomes[np.uint32(index)]
+            while index < end and share > 0:
+                outcome = model.outcomes[index]
                 probability = share * (outcome.cumulative - below)
-                below = np.float64(outcome.cumulative)
-                total += probability
+                below, stuck = np.float64(outcome.cumulative), False
                 reward += probability * outcome.reward
-                size += probability * abs(outcome.reward)
+                size += abs(probability * outcome.reward)
                 if outcome.successor < 0:
                     ended += probability
                 elif probability > 0:
-                    if entries < len(chain.targets):
+                    if entries < np.uint64(len(chain.targets)):
                         chain.targets[entries] = outcome.successor
                         chain.weights[entries] = gamma * probability
-                    entries += 1
+                    entries += one
+                index += one
         chain.offsets[state + 1] = entries
-        chain.leak[state] = (1.0 - gamma) + gamma * ended if total else 1.0
+        chain.leak[state] = 1.0 if stuck else (1.0 - gamma) + gamma * ended
         # A fair bet must come to exactly 0, or repeating it forever would be worth ±inf.
         chain.reward[state] = reward if abs(reward) > ROUNDING * size else 0.0
     return entries

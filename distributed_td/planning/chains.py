@@ -40,8 +40,13 @@ def narrow_order(model: Model) -> np.ndarray | None:
     return order if search(dynamics(model), roots, widest, np.zeros(states, bool), order) else None
 
 
-def chain_of(model: Model, gamma: float, policy: np.ndarray, epsilon: float = 0.0) -> Chain:
-    """The chain of a policy: an action per state, made ε-soft, or probabilities per pair."""
+def chain_of(
+    model: Model, gamma: float, policy: np.ndarray, epsilon: float = 0.0, spare: Chain | None = None
+) -> Chain:
+    """The chain of a policy: an action per state, made ε-soft, or probabilities per pair.
+
+    It is written over `spare`, a chain of the same model that is no longer needed, if it fits.
+    """
     states, room = model.num_states, len(model.outcomes)
     choice, probabilities = _NO_CHOICE, _NO_PROBABILITIES
     if policy.shape == model.shape:
@@ -55,10 +60,15 @@ def chain_of(model: Model, gamma: float, policy: np.ndarray, epsilon: float = 0.
             f"The policy does not fit {model}. Give an action for each state, or an array "
             "[state, action] of probabilities."
         )
-    offsets, leak, reward = np.zeros(states + 1, np.uint32), np.empty(states), np.empty(states)
+    chain = spare or Chain(
+        np.zeros(states + 1, np.uint32), *_entries(room), np.empty(states), np.empty(states)
+    )
     while True:
-        chain = Chain(offsets, np.empty(room, np.uint32), np.empty(room), leak, reward)
-        entries = follow(dynamics(model), gamma, choice, epsilon, probabilities, chain)
-        if entries <= room:
-            return Chain(offsets, chain.targets[:entries], chain.weights[:entries], leak, reward)
-        room = entries
+        needed = follow(dynamics(model), gamma, choice, epsilon, probabilities, chain)
+        if needed <= len(chain.targets):
+            return chain
+        chain = Chain(chain.offsets, *_entries(needed + needed // 8), chain.leak, chain.reward)
+
+
+def _entries(room: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(room, np.uint32), np.empty(room)

@@ -5,10 +5,10 @@ import numpy as np
 from distributed_td.errors import InputError
 from distributed_td.kernels import elimination, krylov
 from distributed_td.kernels.elimination import Factors
-from distributed_td.kernels.planning import Chain
+from distributed_td.kernels.planning import ROUNDING, Chain
 from distributed_td.limits import fits_memory
 
-ACCURACY = 2e-10  # of sweeps, relative to the largest value; elimination is exact to rounding
+ACCURACY = 5e-10  # of sweeps, relative to the largest value; elimination is exact to rounding
 _LONGEST = 1e10  # the horizon assumed when the discount sets no shorter one
 _PATIENCE = 40  # steps without progress, before sweeps first give way to elimination
 _MOST_EFFORT = 4**5
@@ -33,7 +33,7 @@ class Equations:
     def __init__(self, chain: Chain, gamma: float, direct: bool) -> None:
         self.chain = self._anchored_chain = chain
         self._horizon = 1 / max(1 - gamma, 1 / _LONGEST)
-        self._effort = 1
+        self._discounted, self._effort = gamma < 1, 1
         direct = direct or (gamma == 1 and len(chain.leak) <= _SMALL)
         self._factors = self._factor() if direct else None
         self.anchors = np.empty(0, np.intp)
@@ -55,7 +55,7 @@ class Equations:
         """
         while self._factors is None:
             guess = np.zeros(len(b)) if guess is None else guess
-            if self._refine(b, guess, slack):
+            if self._relax(b, guess, slack) or self._refine(b, guess, slack):
                 return guess
             if self._effort > _MOST_EFFORT:
                 raise InputError(
@@ -71,9 +71,9 @@ class Equations:
     def _factor(self) -> Factors | None:
         """The factors, unless they take more work than sweeps would, or too much memory."""
         chain = self._anchored_chain
-        states, entries = len(chain.leak), len(chain.targets)
-        budget = 1e7 + self._effort * entries * min(5 * self._horizon, 2000)
-        room = 8 * (states + entries) + min(64 * entries, 2**22)
+        states, entries = len(chain.leak), int(chain.offsets[-1])
+        budget = 1e7 + self._effort * entries * min(1.5 * self._horizon, 3000)
+        room = 8 * (states + entries) + min(128 * entries, 2**26)
         while room < 2**32 and fits_memory(12 * room + 53 * states):
             factors = Factors(
                 states=np.zeros(states, elimination.STATE),
@@ -88,6 +88,30 @@ class Equations:
                 return factors if status == elimination.DONE else None
             room *= 3
         return None
+
+    def _relax(self, b: np.ndarray, x: np.ndarray, slack: float) -> bool:
+        """Plain sweeps, for as long as they converge fast. Returns whether `x` is accurate.
+
+        In a chain that mixes well and never terminates, the one error that sweeps are slow to
+        remove is an offset common to all states. So after each sweep, x is shifted by the offset
+        that would explain its change.
+        """
+        chain, sizes = self.chain, []
+        if not self._discounted or self._effort > 1 or chain.leak.min() < chain.leak.max():
+            return False
+        response = krylov.sweep(chain, chain.leak, np.zeros(len(x)))[0]  # to an offset of −1
+        while True:
+            moved, size = krylov.sweep(chain, b, x)
+            sizes.append(size)
+            if size <= slack * sizes[0]:
+                return True
+            if len(sizes) % 8 == 1:
+                scale = largest(x)
+            if size <= scale * max(ACCURACY / self._horizon, ROUNDING):
+                return slack > 0 or ACCURACY / self._horizon >= ROUNDING
+            if len(sizes) > 8 and not size < sizes[-7] / 2:
+                return False
+            x += moved / response - moved / len(x)
 
     def _refine(self, b: np.ndarray, x: np.ndarray, slack: float) -> bool:
         """Correct `x` by its residual until it is accurate, or until that stops working."""
@@ -120,8 +144,9 @@ def _find_anchors(chain: Chain) -> np.ndarray:
     """A much visited state of each closed class."""
     from scipy.sparse import csgraph, csr_array
 
-    states = len(chain.leak)
-    matrix = csr_array((chain.weights, chain.targets, chain.offsets), (states, states), copy=True)
+    states, used = len(chain.leak), slice(chain.offsets[-1])
+    rows = chain.weights[used], chain.targets[used], chain.offsets
+    matrix = csr_array(rows, (states, states), copy=True)
     matrix.sum_duplicates()
     count, label = csgraph.connected_components(matrix, connection="strong")
     source = np.repeat(label, np.diff(matrix.indptr))
@@ -139,5 +164,5 @@ def _end_at(chain: Chain, states: np.ndarray) -> Chain:
     """The same chain, but ending in these states."""
     ends = np.zeros(len(chain.leak), bool)
     ends[states] = True
-    weights = np.where(np.repeat(ends, np.diff(chain.offsets)), 0.0, chain.weights)
+    weights = chain.weights[: chain.offsets[-1]] * np.repeat(~ends, np.diff(chain.offsets))
     return chain._replace(weights=weights, leak=np.where(ends, 1.0, chain.leak))

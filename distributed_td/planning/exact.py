@@ -75,7 +75,7 @@ def action_values(model: Model, gamma: float, v: np.ndarray) -> np.ndarray:
         raise InputError(f"Values of shape {np.shape(v)} do not fit {model}. Give one per state.")
     q = np.empty(model.shape)
     values = frozen(np.ascontiguousarray(v, np.float64))
-    back_up(dynamics(model), _fraction("gamma", gamma), values, q.reshape(-1))
+    back_up(dynamics(model), _fraction("gamma", gamma), values, q)
     return np.fmax(q, -np.inf, out=q)  # a chance of +inf beside a risk of −inf counts as −inf
 
 

@@ -30,14 +30,19 @@ def return_within(model: Model, chain: Chain, limit: int, direct: bool) -> float
         count, steps, reward, repeats = advance(
             chain, crowd, spare, count, min(stretch, left), earlier, tolerance
         )
-        # The kernel compares only where mass is now, so mass that has ended is looked for here.
-        repeats = repeats and crowd.mass.sum() >= (1 - tolerance) * earlier.sum()
+        repeats = repeats and _matches(chain, crowd.mass, earlier, tolerance)
         periods = left // steps if repeats else 1
         total += periods * reward
         left -= periods * steps
         work += steps * (count + 4) + states
         stretch += stretch // 4
     return total
+
+
+def _matches(chain: Chain, mass: np.ndarray, earlier: np.ndarray, tolerance: float) -> bool:
+    """The kernel's test over all states, since it sees only those that still hold mass."""
+    change, stakes = np.abs(mass - earlier), np.abs(chain.reward)
+    return change.sum() <= tolerance * mass.sum() and change @ stakes <= tolerance * mass @ stakes
 
 
 def _extrapolate(chain: Chain, mass: np.ndarray, steps: int, direct: bool) -> float:
@@ -47,11 +52,11 @@ def _extrapolate(chain: Chain, mass: np.ndarray, steps: int, direct: bool) -> fl
     solves. It puts (1 + steps (1 − λ) / k)^−k in place of each eigenvalue's power λ^steps, and
     the two are equal at k = −steps: so extrapolate in 1 / k to there.
     """
-    total = 0.0
+    total, weights = 0.0, chain.weights[: chain.offsets[-1]]
     for stages in _STAGES:
         stop = stages / (steps + stages)
         go = 1 - stop
-        staged = chain._replace(weights=go * chain.weights, leak=stop + go * chain.leak)
+        staged = chain._replace(weights=go * weights, leak=stop + go * chain.leak)
         equations, v = Equations(staged, go, direct), np.zeros(len(mass))
         for _ in range(stages):
             v = equations.solve(go * chain.reward + stop * v, v)

@@ -1,9 +1,11 @@
 """Policy iteration, with sweeps of value iteration as its improvement step."""
 
+import itertools
+
 import numpy as np
 
 from distributed_td.envs.model import Model
-from distributed_td.kernels.planning import ROUNDING, improve
+from distributed_td.kernels.planning import ROUNDING, Chain, improve
 from distributed_td.planning.chains import chain_of, dynamics, narrow_order
 from distributed_td.planning.equations import ACCURACY, Equations, largest
 from distributed_td.planning.values import Values, values_of
@@ -12,7 +14,7 @@ _BY_NUMBER = np.empty(0, np.int32)
 _HUGE = 1e300  # stands for an infinite value, so that a smaller risk of one still counts
 _SWEEPS = 40  # in a narrow model, between evaluations
 _ROUGH_ROUNDS = 50
-_ROUGH_SLACK = 0.1
+_ROUGH_SLACK = 0.25
 _IDLE_ROUNDS = 4  # rounds that raise no value noticeably, before the rest is taken for rounding
 
 
@@ -22,10 +24,11 @@ class PolicyIteration:
     def __init__(self, model: Model, epsilon: float) -> None:
         self._model, self._epsilon, self._dynamics = model, epsilon, dynamics(model)
         order = narrow_order(model)
-        self._order = _BY_NUMBER if order is None else order
+        self._orders = [_BY_NUMBER] if order is None else [order[::-1].copy(), order]
+        self._chain: Chain | None = None
         self.direct = order is not None
         self.choice = np.full(model.num_states, -1, np.int32)
-        self._sweep(0.0, np.zeros(model.num_states), self.choice)
+        self._sweep(0.0, np.zeros(model.num_states), 0.0, self._orders[0])
 
     def evaluate(self, gamma: float, guess: np.ndarray | None = None) -> Values:
         """The values of the present choice."""
@@ -71,33 +74,25 @@ class PolicyIteration:
             equations = self._equations(gamma)
             v = equations.solve(equations.chain.reward, v, _ROUGH_SLACK)
             self.direct = equations.direct
-            del equations
             if not self._improve(gamma, v, ACCURACY * largest(v)):
                 break
         return v
 
     def _improve(self, gamma: float, v: np.ndarray, margin: float) -> bool:
         """Sweep to and fro, raising `v`, while that changes the choice. Returns whether it did."""
-        for turn in range(_SWEEPS if self.direct or len(self._order) else 1):
-            if not self._sweep(gamma, v, self.choice, margin, backward=turn % 2 == 0):
+        sweeps = _SWEEPS if self.direct or len(self._orders) > 1 else 1
+        for turn, order in zip(range(sweeps), itertools.cycle(self._orders)):
+            if not self._sweep(gamma, v, margin, order):
                 return turn > 0
         return True
 
-    def _sweep(
-        self,
-        gamma: float,
-        v: np.ndarray,
-        choice: np.ndarray,
-        margin: float = 0.0,
-        backward: bool = False,
-    ) -> int:
-        return improve(
-            self._dynamics, gamma, self._epsilon, self._order, backward, margin, v, choice
-        )[0]
+    def _sweep(self, gamma: float, v: np.ndarray, margin: float, order: np.ndarray) -> int:
+        q = np.empty(self._model.num_actions)
+        return improve(self._dynamics, gamma, self._epsilon, order, margin, v, self.choice, q)
 
     def _equations(self, gamma: float) -> Equations:
-        chain = chain_of(self._model, gamma, self.choice, self._epsilon)
-        return Equations(chain, gamma, self.direct)
+        self._chain = chain_of(self._model, gamma, self.choice, self._epsilon, self._chain)
+        return Equations(self._chain, gamma, self.direct)
 
 
 def _comparable(values: Values) -> np.ndarray:
