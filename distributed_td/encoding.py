@@ -10,6 +10,7 @@ import operator
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -263,8 +264,10 @@ def standard_label(text: str) -> str:
     """One spelling for the cells of a log that mean one value, as `3.0` and `3` do."""
     text = text.strip()
     if text.startswith(("[", "(", "{")):
-        value = label_value(text)
-        return text if isinstance(value, str) else as_text(_tidy(plain(value)))
+        if isinstance(value := label_value(text), list | tuple | dict):
+            with suppress(TypeError):  # what JSON cannot hold stays as it is written
+                return as_text(_tidy(json.loads(json.dumps(value))))
+        return text
     if _WHOLE_REAL.fullmatch(text) and (real := Decimal(text.replace(",", "."))) == int(real):
         return str(int(real))
     return text
@@ -276,10 +279,8 @@ def label_value(text: str) -> Any:
     if _NUMPY_ROW.fullmatch(spelled):
         spelled = f"[{','.join(spelled[1:-1].split())}]"
     for read in (json.loads, int, ast.literal_eval):
-        try:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return read(spelled)
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            pass
     return text
 
 

@@ -19,10 +19,11 @@ from distributed_td.storage.logs.log import Log
 
 CONFIDENCE = 0.95
 FEWEST_RESAMPLES = 2
-_WORK = 150_000  # transitions and table entries that the default resamples may add up to
-_MOST_WORK = 2_000_000  # or, for the fewest that are any use
-DEFAULT_RESAMPLES = (10, 200)
-_OVERHEAD = 1_000  # of one resample, in the same units
+DEFAULT_RESAMPLES = (10, 200)  # the fewest and the most
+# Work is counted in distinct transitions and table entries, so that it does not depend on a clock.
+_OVERHEAD = 1_000  # of one resample
+_WORK = 150_000  # what the default resamples aim at
+_MOST_WORK = 2_000_000  # if even the fewest would take more, there are none
 
 
 class Empirical(NamedTuple):
@@ -36,8 +37,15 @@ class Empirical(NamedTuple):
     behavior: np.ndarray
 
 
-Learner = Callable[[Empirical, float], tuple[np.ndarray, np.ndarray]]
-"""From a log's MDP and γ to action values and the action chosen in each state."""
+class Learned(NamedTuple):
+    """Action values, the action chosen in each state, and the state values of those choices."""
+
+    q: np.ndarray
+    choice: np.ndarray
+    v: np.ndarray
+
+
+Learner = Callable[[Empirical, float], Learned]
 
 
 def empirical(log: Log, random: np.random.Generator | None = None) -> Empirical:
@@ -65,18 +73,19 @@ def empirical(log: Log, random: np.random.Generator | None = None) -> Empirical:
     return Empirical(model, totals / np.where(leaving > 0, leaving, 1)[:, None])
 
 
-def q_learning(mdp: Empirical, gamma: float) -> tuple[np.ndarray, np.ndarray]:
+def q_learning(mdp: Empirical, gamma: float) -> Learned:
     """The fixed point of replaying the log with Q-learning, which is its MDP's optimum."""
     v, choice = optimal(mdp.model, gamma)
-    return action_values(mdp.model, gamma, v), choice
+    return Learned(action_values(mdp.model, gamma, v), choice, v)
 
 
-def sarsa(mdp: Empirical, gamma: float) -> tuple[np.ndarray, np.ndarray]:
+def sarsa(mdp: Empirical, gamma: float) -> Learned:
     """The action values of the logging policy, and the logged actions that are best by them."""
     q = action_values(mdp.model, gamma, policy_values(mdp.model, gamma, mdp.behavior))
     logged = mdp.behavior > 0
     best = logged & (q == q.max(axis=1, keepdims=True))
-    return q, np.where(logged.any(axis=1), best.argmax(axis=1), -1).astype(np.int32)
+    choice = np.where(logged.any(axis=1), best.argmax(axis=1), -1).astype(np.int32)
+    return Learned(q, choice, policy_values(mdp.model, gamma, choice))
 
 
 class Estimate(NamedTuple):
@@ -105,29 +114,29 @@ def judge(
     log: Log,
     mdp: Empirical,
     learn: Learner,
-    choice: np.ndarray,
+    learned: np.ndarray,
     gamma: float,
     resamples: int,
     seed: int,
 ) -> Verdict:
-    """Estimate the start values of the learned policy `choice` and of the logging policy.
+    """Estimate the start values of the logging policy and of the one with values `learned`.
 
     A policy chosen on a log looks better there than it is. A resample stands to the log as the log
     does to the world, so that excess is measured by learning on each resample and valuing the
     result both there and on the log (Efron's optimism bootstrap). The mean excess is taken off.
     """
     model, random = mdp.model, np.random.default_rng(seed)
-    learned, logging = (policy_values(model, gamma, policy) for policy in (choice, mdp.behavior))
+    logging = policy_values(model, gamma, mdp.behavior)
     errors = []
     with np.errstate(invalid="ignore"):  # at γ = 1 values may be infinite
         for _ in range(resamples):
             drawn = empirical(log, random)
             try:
-                _, rival = learn(drawn, gamma)
+                rival = learn(drawn, gamma)
             except InputError:  # the resample has no bounded optimum
                 excess = math.nan
             else:
-                excess = _value(drawn.model, gamma, rival) - _value(model, gamma, rival)
+                excess = start_value(model, rival.v) - _value(model, gamma, rival.choice)
             shift = _value(drawn.model, gamma, drawn.behavior) - start_value(model, logging)
             errors.append((excess, shift))
         excesses, shifts = np.reshape(errors, (resamples, 2)).T

@@ -60,11 +60,11 @@ def fit(sources: list[Any], settings: Settings) -> Fitted:
 
 def _fit(log: Log, settings: Settings) -> Fitted:
     learn, mdp = _LEARNERS[settings.algorithm], logged.empirical(log)
-    q, choice = learn(mdp, settings.gamma)
+    q, choice, v = learn(mdp, settings.gamma)
     q[choice < 0] = 0
     visits = log.by_pair(log.count).astype(np.int64)
     resamples = logged.default_resamples(log) if settings.bootstrap is None else settings.bootstrap
-    verdict = logged.judge(log, mdp, learn, choice, settings.gamma, resamples, settings.seed)
+    verdict = logged.judge(log, mdp, learn, v, settings.gamma, resamples, settings.seed)
     figures, cautions = support(log, visits, choice)
     summary = {
         "algorithm": settings.algorithm,

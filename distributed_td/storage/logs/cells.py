@@ -13,8 +13,8 @@ from distributed_td.storage.logs.table import BadCell, Table
 
 _LARGEST_REWARD = 1e100  # so that sums of squares stay finite
 _FLAGS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux"), False),
+    **dict.fromkeys(("true", "t", "yes", "y", "1,0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0,0"), False),
 }
 
 
@@ -51,21 +51,25 @@ def _texts(values: Any) -> pa.Array:
     return pa.array([None if absent else as_text(value) for value, absent in cells], pa.string())
 
 
+def _shown(cell: Any) -> str:
+    text = "" if cell is None else str(cell).strip()
+    return repr(text[:60]) if text else "empty"
+
+
 def read_flags(column: pa.Array, role: str) -> np.ndarray:
     if pa.types.is_boolean(column.type) and not column.null_count:
         return column.to_numpy(zero_copy_only=False)
     encoded = column.dictionary_encode(null_encoding="encode")
     indices, flags = encoded.indices.to_numpy(), []
     for index, cell in enumerate(encoded.dictionary.to_pylist()):
-        text = "" if cell is None else str(cell).strip()
+        text = str(cell).strip()
         flag = _FLAGS.get(text.lower())
         with suppress(ValueError):
             flag = {0.0: False, 1.0: True}.get(float(text)) if flag is None else flag
         if flag is None:
             raise BadCell(
                 np.argmax(indices == index),
-                f"{role} is {repr(text) if text else 'empty'}. Write true or false, yes or no, "
-                "or 1 or 0.",
+                f"{role} is {_shown(cell)}. Write true or false, yes or no, or 1 or 0.",
             )
         flags.append(flag)
     return np.array(flags).take(indices)
@@ -96,12 +100,8 @@ class Rewards:
         if not -_LARGEST_REWARD <= rewards.min() <= rewards.max() <= _LARGEST_REWARD:
             row = np.argmin(np.abs(rewards) <= _LARGEST_REWARD)
             cell = column[int(row)].as_py()
-            text = "" if cell is None else str(cell).strip()
-            raise BadCell(
-                row,
-                f"the reward is {repr(text) if text else 'empty'}. Each row needs one finite "
-                f"number, such as -1.5, of a size below {_LARGEST_REWARD:g}.",
-            )
+            need = "a smaller number" if np.isfinite(rewards[row]) else "one finite number"
+            raise BadCell(row, f"the reward is {_shown(cell)}. It must be {need}, such as -1.5.")
         return rewards
 
     def finish(self) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from distributed_td.errors import InputError
@@ -62,12 +63,23 @@ def _blocks(path: Path) -> Iterator[_Columns]:
 
 
 def _parse_uniform(block: bytes) -> _Columns | None:
+    if not block.lstrip().startswith(b"{"):
+        return None
     with suppress(pa.ArrowInvalid):
         table = pyarrow.json.read_json(pa.BufferReader(block))
         table.validate(full=True)
-        if "timestamp" not in str(table.schema):  # Arrow retypes text that looks like a date
+        if not any(map(_maybe_retyped, table.columns)):
             return dict(zip(table.column_names, table.columns, strict=True))
     return None
+
+
+def _maybe_retyped(column: pa.ChunkedArray) -> bool:
+    """Arrow makes dates of text that looks like one, and may round huge whole numbers to reals."""
+    if pa.types.is_list(column.type):
+        return _maybe_retyped(pc.list_flatten(column))
+    if pa.types.is_floating(column.type):
+        return (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
+    return "timestamp" in str(column.type)
 
 
 def _parse_mixed(block: bytes, path: Path, offset: int) -> _Columns:
@@ -79,11 +91,11 @@ def _parse_mixed(block: bytes, path: Path, offset: int) -> _Columns:
         try:
             rows.append(json.loads(line))
             if not isinstance(rows[-1], dict):
-                raise ValueError("it is not an object")
+                raise ValueError("this is another kind of value")
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{path}, line {_lines_before(path, offset) + number}: each line must be one JSON "
-                f"object, but this one is not ({getattr(error, 'msg', error)})."
+                f"object ({getattr(error, 'msg', error)})."
             ) from None
     return {key: [row.get(key) for row in rows] for key in dict.fromkeys(chain(*rows))}
 

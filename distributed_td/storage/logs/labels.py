@@ -9,6 +9,8 @@ from distributed_td.encoding import Labels, standard_label
 EMPTY = -1
 """The number of a cell that holds no label."""
 
+_FEW_LABELS = 2**15
+_IDS = 2**23
 _WHOLE = r"(0|-?[1-9]\d{0,17})"
 # Cells that `standard_label` would leave as they are, and need not be shown to it one by one.
 _STANDARD = rf"^({_WHOLE}|\[{_WHOLE}(,{_WHOLE})*\]|[A-Za-z_](.*[!-~])?)$"
@@ -21,12 +23,30 @@ class Vocabulary:
         self._noun = noun
         self._cells = self._labels = pa.array([], pa.string())
         self._numbers = np.zeros(0, np.int32)  # of each of `_cells`, its place in `_labels`
+        self._by_id = np.zeros(0, np.int32)  # the same for small natural numbers; EMPTY if not met
 
     def __len__(self) -> int:
         return len(self._labels)
 
     def numbers(self, *columns: pa.Array) -> list[np.ndarray]:
         """The number of each cell. This takes time for every label so far, as well."""
+        # A table indexed by id beats hashing; for text, only once the hash table outgrows caches.
+        ids = [_as_ids(column, parse=len(self) > _FEW_LABELS) for column in columns]
+        usable = [some for some in ids if some is not None]
+        if len(usable) < len(columns):
+            return self._by_text(*columns)
+        if (lacking := max(some.max() for some in usable) + 1 - len(self._by_id)) > 0:
+            self._by_id = np.pad(self._by_id, (0, lacking), constant_values=EMPTY)
+        found = []
+        for some in usable:
+            numbers = self._by_id.take(some)
+            if len(new := np.flatnonzero(numbers == EMPTY)):
+                (numbers[new],) = self._by_text(pa.array(some[new]))
+                self._by_id[some[new]] = numbers[new]
+            found.append(numbers)
+        return found
+
+    def _by_text(self, *columns: pa.Array) -> list[np.ndarray]:
         texts, indices = zip(*map(_as_text, columns), strict=True)
         self._cells, places = _extended(self._cells, *texts)
         if len(new := self._cells[len(self._numbers) :]):
@@ -64,18 +84,20 @@ class Vocabulary:
     def _doubts(self, whole: pa.Array, shown: pa.Array) -> list[str]:
         """What may surprise about labels that are text."""
         noun, labels, doubts = self._noun, self._labels, []
-        padded = labels.filter(pc.match_substring_regex(labels, r"^0\d+$"))
-        unpadded = pc.replace_substring_regex(padded, r"^0+(\d)", r"\1")
-        twins = pc.indices_nonzero(pc.is_in(unpadded, labels))
-        if len(twins):
-            twin = twins[0].as_py()
+        gist = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(labels, "NFKC")), ".")
+        gist = pc.replace_substring_regex(gist, r"^0+(\d+)$", r"\1").dictionary_encode()
+        alike = gist.indices.to_numpy()
+        if len(gist.dictionary) < len(labels):
+            one, other = shown.filter(alike == np.bincount(alike).argmax())[:2].to_pylist()
             doubts.append(
-                f"The {noun}s {padded[twin]} and {unpadded[twin]} were kept apart, as text. If "
-                "they are one, spell them alike."
+                f"The {noun}s {one!r} and {other!r} were kept apart, as text. If they are one, "
+                "spell them alike."
             )
-        elif len(labels) / 2 <= whole.true_count < len(labels) and not len(padded):
-            other = labels.filter(pc.invert(whole))[0].as_py()
-            doubts.append(f"All {noun}s were read as text, since {other!r} is no whole number.")
+        odd = labels.filter(pc.invert(pc.match_substring_regex(labels, r"^-?\d+$")))
+        if 0 < len(odd) <= whole.true_count:
+            doubts.append(
+                f"All {noun}s were read as text, since {odd[0].as_py()!r} is no whole number."
+            )
         filled = self._numbers != EMPTY
         cells = pc.utf8_trim_whitespace(self._cells.filter(filled))
         merged_into = shown.take(self._numbers[filled])
@@ -83,6 +105,18 @@ class Vocabulary:
         for place in pc.indices_nonzero(respelled)[:1].to_pylist():
             doubts.append(f"The {noun}s {merged_into[place]} and {cells[place]} were taken as one.")
         return doubts
+
+
+def _as_ids(column: pa.Array, parse: bool) -> np.ndarray | None:
+    """The cells, if all are small natural numbers, or with `parse` their plain spellings."""
+    if parse and pa.types.is_string(column.type) and pc.all(pc.ascii_is_decimal(column)).as_py():
+        padded = pc.and_(pc.starts_with(column, "0"), pc.not_equal(column, "0"))
+        if not padded.true_count and (pc.max(pc.binary_length(column)).as_py() or 0) < 10:
+            column = column.cast(pa.int32())
+    if not pa.types.is_integer(column.type) or column.null_count:
+        return None
+    ids = column.to_numpy()
+    return ids.astype(np.intp, copy=False) if ids.min() >= 0 and ids.max() < _IDS else None
 
 
 def _as_text(column: pa.Array) -> tuple[pa.Array, np.ndarray | None]:

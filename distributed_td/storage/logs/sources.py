@@ -1,7 +1,7 @@
 """From whatever is given as a log to a Table."""
 
 import os
-from collections.abc import Generator, Iterable, Mapping, Sized
+from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -87,12 +87,14 @@ def _arrow_batches(stream: Iterable[pa.RecordBatch], keys: Mapping[str, Any]) ->
             yield {role: as_column(part.column(key)) for role, key in keys.items()}
 
 
+def _length(cells: Any) -> int | None:
+    return len(cells) if hasattr(cells, "__len__") and hasattr(cells, "__getitem__") else None
+
+
 def _open_columns(name: str, items: list[tuple[Any, Any]], columns: dict[str, str]) -> Table:
     header = [str(key) for key, _ in items]
     used = {role: items[place][1] for role, place in match_columns(name, header, columns).items()}
-    lengths = {
-        role: len(cells) if isinstance(cells, Sized) else None for role, cells in used.items()
-    }
+    lengths = {role: _length(cells) for role, cells in used.items()}
     rows = lengths["state"]
     if rows is None or set(lengths.values()) != {rows}:
         raise InputError(f"{name} must have equally long columns, but their lengths are {lengths}.")

@@ -106,8 +106,10 @@ class _Ends:
         terminal = np.isin(self.transition, self.transition[final]) | (
             ~self.next_left & np.isin(self.next_state, self.next_state[final])
         )
-        cut_into = self.goes_on & ~self.whole & bool(limits)  # its start is not in the log
-        return (at_limit & ~terminal) | cut_into
+        timeout = at_limit & ~terminal
+        if limits and not (self.goes_on & self.whole & ~at_limit).any():
+            timeout |= self.goes_on  # nothing ends by chance, so these episodes lack their start
+        return timeout
 
     def without_lengths(self) -> np.ndarray:
         """The time-outs, if lengths are unknown.
