@@ -1,1 +1,71 @@
-"""distributed-td."""
+"""Tabular temporal-difference control, in one process or on Ray."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from distributed_td.errors import InputError, RunError
+from distributed_td.registration import register_worlds
+
+if TYPE_CHECKING:
+    from distributed_td.api import (
+        collect,
+        evaluate,
+        fit,
+        load,
+        model_of,
+        ray_cluster,
+        resume,
+        serve,
+        solve,
+        train,
+    )
+    from distributed_td.envs.model import Model
+    from distributed_td.evaluation.bands import band
+    from distributed_td.planning.exact import action_values, policy_values
+    from distributed_td.policy import Policy
+    from distributed_td.run import Interrupted, Run, Study
+
+__all__ = [
+    "InputError",
+    "Interrupted",
+    "Model",
+    "Policy",
+    "Run",
+    "RunError",
+    "Study",
+    "action_values",
+    "band",
+    "collect",
+    "evaluate",
+    "fit",
+    "load",
+    "model_of",
+    "policy_values",
+    "ray_cluster",
+    "resume",
+    "serve",
+    "solve",
+    "train",
+]
+
+# Names are imported when first used, so that `dtd --help` loads no NumPy. The rest are in `api`.
+_HOMES = {
+    "Model": "envs.model",
+    "Policy": "policy",
+    "action_values": "planning.exact",
+    "band": "evaluation.bands",
+    "policy_values": "planning.exact",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register_worlds()

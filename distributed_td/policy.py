@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from distributed_td.encoding import UNSEEN, Encoding, as_text, restore_encoding
+from distributed_td.encoding import UNSEEN, Encoding, Range, as_text, label_value, restore_encoding
 from distributed_td.errors import InputError
 
 
@@ -45,6 +45,11 @@ class Policy:
             raise _no_answer(observation)
         return self.actions.value(column)
 
+    def knows(self, observation: Any) -> bool:
+        """Whether `act` has an answer. A log gives none for a state that it never left."""
+        row = self._row(observation)
+        return (self.unseen if row == UNSEEN else self.choice.item(row)) >= 0
+
     def act_batch(self, observations: Iterable[Any]) -> Any:
         """The actions for many observations: an array of whole numbers, or else a list."""
         values = observations if isinstance(observations, np.ndarray) else list(observations)
@@ -68,6 +73,26 @@ class Policy:
         """The table's value for the action played in each state; NaN where there is none."""
         played = np.take_along_axis(self.q, self.choice[:, None], axis=1)[:, 0]
         return np.where(self.choice < 0, np.nan, played)
+
+    def relabeled(
+        self, states: Encoding, actions: Encoding
+    ) -> tuple["Policy", np.ndarray, np.ndarray]:
+        """This policy over an environment's rows and columns, and where each of its own went.
+
+        A policy from a log knows only that log's labels. States that it lacks get no choice.
+        """
+        rows = _translate(self.states, len(self.choice), states, "state")
+        columns = _translate(self.actions, self.actions.size, actions, "action")
+        q, allowed = (
+            np.zeros((states.size, actions.size)),
+            np.zeros((states.size, actions.size), bool),
+        )
+        q[rows[self.choice >= 0]] = -np.inf
+        q[rows[:, None], columns] = self.q
+        allowed[rows[:, None], columns] = True if self.allowed is None else self.allowed
+        choice = np.full(states.size, -1, np.int32)
+        choice[rows] = np.where(self.choice < 0, -1, columns[self.choice])
+        return Policy(q, choice, allowed, states, actions), rows, columns
 
     def state(self) -> dict[str, Any]:
         return {**vars(self), "states": self.states.state(), "actions": self.actions.state()}
@@ -102,3 +127,20 @@ def _no_answer(observation: Any) -> InputError:
     return InputError(
         f"The policy has no action for {as_text(observation)}: the log shows none taken there."
     )
+
+
+def _translate(own: Encoding, count: int, other: Encoding, what: str) -> np.ndarray:
+    """The index in `other` of each of the first `count` values of `own`."""
+    try:
+        values = own.values(np.arange(count))
+        if isinstance(other, Range):
+            return other.find_all(values)
+        return np.array(
+            [
+                other.add(label_value(value) if isinstance(value, str) else value)
+                for value in values
+            ],
+            np.int64,
+        )
+    except InputError as error:
+        raise InputError(f"A {what} does not belong to this environment: {error}.") from None

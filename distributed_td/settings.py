@@ -135,7 +135,7 @@ class Settings:
     epsilon_ladder: bool = _option(
         False,
         "Actors",
-        "Give actor i of N the Ape-X rate ε^(1 + 7i/(N − 1)), with ε 0.4 by default.",
+        "Give actor i of N the Ape-X rate ε^(1 + 7i/(N − 1)); ε is 0.4 by default.",
     )
     policy_lag: Annotated[int, Meta(ge=0, le=2**62)] = _option(
         0, "Actors", "Actors act on the policy of this many broadcasts ago."
@@ -176,6 +176,16 @@ class Settings:
         0, "Service", "Its port; 0 picks a free one."
     )
 
+    cpus_per_actor: Annotated[float, Meta(ge=0)] = _option(
+        0.0, "Actors", "CPUs that each actor reserves on an existing cluster."
+    )
+    exact: bool = _option(True, "Output", "Solve the model, if there is one, to judge the policy.")
+    measurements: Annotated[int, Meta(ge=0, le=1000)] | None = _option(
+        None,
+        "Output",
+        "Rows of metrics for each tenfold of steps. By default 10; 25 with --target-gap, and 4 "
+        "with --seeds.",
+    )
     eval_episodes: Annotated[int, Meta(ge=0, le=10**9)] = _option(
         100, "Output", "Most episodes played at the end for mean_return, where it is not exact."
     )
@@ -200,6 +210,11 @@ class Settings:
             return list(given)
         return [] if given is None else [given]
 
+    @property
+    def experiences(self) -> list[Any]:
+        given = self.experience
+        return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
     def replace(self, **changes: Any) -> "Settings":
         return dataclasses.replace(self, **changes)
 
@@ -216,15 +231,47 @@ class Settings:
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 
 
+def _in_groups(*groups: str) -> tuple[str, ...]:
+    return tuple(name for name, field in FIELDS.items() if field.metadata["group"] in groups)
+
+
+_ENV, _BUDGET = _in_groups("Environment"), _in_groups("Budget")
+_TRAIN = tuple(name for name in FIELDS if name not in ("bootstrap", "num_states", "num_actions"))
+COMMAND_OPTIONS = {
+    "train": _TRAIN,
+    "serve": (*(name for name in _TRAIN if name != "seeds"), "num_states", "num_actions"),
+    "fit": (*_ENV, *_in_groups("Logs"), "algorithm", "gamma", "seed", "exact", "eval_episodes"),
+    "collect": (*_ENV, "behavior", "epsilon", "seed", "steps", "episodes", "seconds"),
+    "solve": (*_ENV, "gamma", "epsilon"),
+    "evaluate": (*_ENV, "episodes", "seed", "exact"),
+    "resume": (
+        *_BUDGET,
+        *("actors", "address", "cpus_per_actor", "hang_seconds", "host", "port", "memory_limit"),
+        *("checkpoint_seconds", "eval_episodes", "exact", "tensorboard"),
+    ),
+}
+"""The options that each command takes."""
+
+
 def flag(name: str) -> str:
     return "--env-arg" if name == "env_args" else "--" + name.replace("_", "-")
 
 
-def make_settings(options: dict[str, Any]) -> Settings:
-    """Checked settings from flags' text or Python values. `config` names a TOML file of more."""
+def make_settings(options: dict[str, Any], command: str | None = None) -> Settings:
+    return Settings(**read_options(options, command))
+
+
+def read_options(options: dict[str, Any], command: str | None = None) -> dict[str, Any]:
+    """Checked values from flags' text or Python values. `config` names a TOML file of more.
+
+    One file may serve several commands, so options in it that are another's are passed over.
+    """
+    taken = COMMAND_OPTIONS[command] if command else tuple(FIELDS)
     options = {name: value for name, value in options.items() if value is not None}
     if "config" in options:
+        others = {*FIELDS, "out"} - set(taken)
         from_file = read_config(options.pop("config"))
+        from_file = {name: value for name, value in from_file.items() if name not in others}
         if "env_args" in from_file and "env_args" in options:
             options["env_args"] = _convert("env_args", from_file["env_args"]) | _convert(
                 "env_args", options["env_args"]
@@ -232,7 +279,9 @@ def make_settings(options: dict[str, Any]) -> Settings:
         options = from_file | options
     for name in options.keys() - FIELDS.keys():
         raise InputError(f"There is no option {name}.{did_you_mean(name, FIELDS)}")
-    return Settings(**{name: _convert(name, value) for name, value in options.items()})
+    for name in options.keys() - set(taken):
+        raise InputError(f"{flag(name)} is not an option of {command}. Leave it out.")
+    return {name: _convert(name, value) for name, value in options.items()}
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The record of one transition, as actors, replay and the learner hold it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ TRANSITION = np.dtype(
 
 MAX_ACTIONS = 2**16 - 1
 MAX_STATES = 2**31 - 1
+
+
+class Batch(NamedTuple):
+    """Transitions that a client posted. Numbers count up from 1 in the order of acceptance."""
+
+    number: int
+    transitions: np.ndarray
+    keys: np.ndarray | None  # if states are indexed as met: what the transitions' rows stand for
 
 
 def pack(**columns: Any) -> np.ndarray:

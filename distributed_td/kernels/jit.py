@@ -1,10 +1,12 @@
 """How kernels are compiled and cached."""
 
+import fcntl
 import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,11 @@ def _cache_folder() -> Path:
     """Where machine code is kept: beside the package or, for a read-only install, under /tmp.
 
     Numba notices changes to a kernel's own file only, not to the files of what it calls, so the
-    folder is named after all the kernel sources.
+    folder is named after all the kernel sources, and after the Python and Numba that compile them.
     """
     sources = Path(__file__).parent
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources.glob("*.py"))))
+    digest.update(f"{sys.version} {numba.__version__}".encode())
     beside = sources / "__pycache__"
     if numba.config.CACHE_DIR:
         base = Path(numba.config.CACHE_DIR)
@@ -61,6 +64,15 @@ def kernel(function: Kernel) -> Kernel:
 def inline(function: Kernel) -> Kernel:
     """Compile a piece of a hot loop, which only kernels call, into each of its callers."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@contextmanager
+def compiling_alone() -> Iterator[None]:
+    """Keep this machine's other processes waiting, so that they load what this one compiles."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 class _Notice(event.Listener):

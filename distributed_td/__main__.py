@@ -1,0 +1,3 @@
+from distributed_td.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,142 @@
+"""The Python interface. Options are the command's flags with underscores: see docs/reference.md.
+
+Each function imports its machinery when it is called, so that loading a policy stays quick.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from distributed_td.limits import memory_limit
+from distributed_td.run import Interrupted, Run, Study
+from distributed_td.settings import make_settings, read_options
+from distributed_td.storage.folder import POLICY, Place, find_run, read_record
+from distributed_td.storage.results import Result, Results
+from distributed_td.storage.runs import read_result, seed_folders
+
+if TYPE_CHECKING:
+    from distributed_td.envs.model import Model
+
+Show = Callable[[dict[str, Any]], None]
+
+
+def train(
+    env: Any,
+    *,
+    out: Place | None = None,
+    progress: Show | None = None,
+    watch: Callable[[np.ndarray], None] | None = None,
+    **options: Any,
+) -> Any:
+    """Learn by acting, in one process or with `actors`. Gives a Run, or with `seeds` a Study.
+
+    Args:
+        env: A Gymnasium id, an env, a function that makes one, a Model, or a grid's file.
+        out: A new run directory. Without it nothing is written.
+        progress: Is given the run's status several times a second.
+        watch: With `engine="lockstep"`, is given each chunk of transitions after the learner.
+    """
+    settings = make_settings(options, "train")
+    from distributed_td.jobs.starting import Hooks, start
+
+    return _ended(start(env, settings, out, Hooks(progress, watch)), env, settings.env_args)
+
+
+def serve(env: Any = None, *, out: Place, progress: Show | None = None, **options: Any) -> Run:
+    """Learn from actors and from posted transitions until the run is stopped."""
+    settings = make_settings(options, "serve")
+    from distributed_td.jobs.starting import Hooks, start
+
+    return _ended(start(env, settings, out, Hooks(progress), serving=True), env, settings.env_args)
+
+
+def resume(run: Place, *, env: Any = None, progress: Show | None = None, **options: Any) -> Any:
+    """Go on with a stopped or killed run or, with a larger budget, a finished one.
+
+    `env` is needed only if the run's was a Python object that is stepped in Python.
+    """
+    changes = read_options(options, "resume" if options.get("config") else None)
+    from distributed_td.jobs import starting
+
+    return _ended(starting.resume(run, env, changes, starting.Hooks(progress)), env)
+
+
+def fit(*logs: Any, env: Any = None, out: Place | None = None, **options: Any) -> Run:
+    """Learn from logs alone: paths, data frames, dicts of columns or Minari datasets.
+
+    With `env` the result is also scored there, and its rows and columns are the env's.
+    """
+    settings = make_settings(options, "fit")
+    from distributed_td.jobs import fitting
+
+    sources = [
+        log for given in logs for log in (given if type(given) in (list, tuple) else [given])
+    ]
+    with memory_limit(settings.memory_limit):
+        return Run(fitting.fit(sources, env, settings, out), env, settings.env_args)
+
+
+def collect(env: Any, out: Place | None = None, **options: Any) -> dict[str, Any]:
+    """Write a log under `behavior` and give its summary; or, without `out`, give its columns."""
+    settings = make_settings(options, "collect")
+    from distributed_td.jobs.collecting import Collection
+
+    with memory_limit(settings.memory_limit):
+        collection = Collection(env, settings)
+        return collection.to_columns() if out is None else collection.to_file(out)
+
+
+def solve(env: Any, *, out: Place | None = None, **options: Any) -> Run:
+    """The exact optimal values and policy or, with `epsilon`, the best ε-soft ones."""
+    settings = make_settings(options, "solve")
+    from distributed_td.jobs import solving
+
+    with memory_limit(settings.memory_limit):
+        return Run(solving.solve(env, settings, out), env, settings.env_args)
+
+
+def model_of(env: Any, **options: Any) -> "Model":
+    """An environment's faithful Model, as `policy_values` and `action_values` take it."""
+    settings = make_settings(options, "solve")
+    from distributed_td.jobs.solving import modeled
+
+    with memory_limit(settings.memory_limit):
+        return modeled(env, settings)[1]
+
+
+def load(run: Place) -> Any:
+    """A saved Run, or a Study if it has many seeds. Runs none of the user's code."""
+    path = find_run(run)
+    record = read_record(path)
+    if record["kind"] == "seeds":
+        saved = [place for place in seed_folders(path) if (place / POLICY).exists()]
+        if saved and record["summary"]:
+            return Study(Results([read_result(place) for place in saved], record["summary"]))
+    return Run(read_result(run))
+
+
+def evaluate(run: Place | Run, episodes: int = 1000, **options: Any) -> dict[str, Any]:
+    """See `Run.evaluate`."""
+    loaded = Run(read_result(run)) if isinstance(run, str | os.PathLike) else run
+    return loaded.evaluate(episodes, **options)
+
+
+def ray_cluster(address: str | None = None) -> AbstractContextManager[None]:
+    """Keep one private Ray, or one connection to `address`, for all runs inside a `with` block."""
+    from distributed_td.cluster import launch
+
+    return launch.ray_cluster(address)
+
+
+def _ended(outcome: Result | Results, env: Any, env_args: Any = None) -> Any:
+    run = (
+        Run(outcome, env, env_args)
+        if isinstance(outcome, Result)
+        else Study(outcome, env, env_args)
+    )
+    if run.summary.get("ended_by") == "interrupted":
+        raise Interrupted(run)
+    return run

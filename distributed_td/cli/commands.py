@@ -1,0 +1,112 @@
+"""What each command does: one call of the API, and its answer as data and as text."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import distributed_td as dtd
+from distributed_td.cli import display
+from distributed_td.cli.progress import ProgressLine
+from distributed_td.settings import read_config, read_options
+from distributed_td.storage.folder import fresh_path
+
+_LISTED_STATES = 10_000
+
+
+class Answer(NamedTuple):
+    data: dict[str, Any]
+    text: str
+    interrupted: bool = False
+
+
+def train(env: str, out: str | None, **options: Any) -> Answer:
+    return _learn(dtd.train, env, out=_folder(out, options, env), **options)
+
+
+def serve(env: str | None, out: str | None, **options: Any) -> Answer:
+    return _learn(dtd.serve, env, out=_folder(out, options, env or "service"), **options)
+
+
+def resume(run: str, **options: Any) -> Answer:
+    return _learn(dtd.resume, run, **options)
+
+
+def fit(logs: list[str], out: str | None, **options: Any) -> Answer:
+    summary = dtd.fit(*logs, out=_folder(out, options, logs[0]), **options).summary
+    return Answer(summary, display.summary(summary))
+
+
+def collect(env: str, out: str, **options: Any) -> Answer:
+    summary = dtd.collect(env, out, **options)
+    return Answer(summary, display.summary(summary), summary["ended_by"] == "interrupted")
+
+
+def solve(env: str, **options: Any) -> Answer:
+    run = dtd.solve(env, **options)
+    data = dict(run.summary)
+    if len(run.q) <= _LISTED_STATES:
+        data |= display.listing(run)
+    return Answer(data, f"{display.policy(run)}\n\n{display.summary(run.summary)}")
+
+
+def evaluate(run: str, env: str | None, **options: Any) -> Answer:
+    figures = dtd.evaluate(run, env=env, **read_options(options, "evaluate"))
+    return Answer(figures, display.summary(figures))
+
+
+def export(run: str, out: str, overwrite: bool) -> Answer:
+    from distributed_td.storage.runs import read_result
+
+    dtd.Run(read_result(run)).export(out, overwrite)
+    return Answer({"file": out}, f"Wrote {out}")
+
+
+def status(run: str) -> Answer:
+    from distributed_td.service import client
+
+    state = client.status(run)
+    return Answer(state, display.status(state))
+
+
+def scale(run: str, actors: int) -> Answer:
+    from distributed_td.service import client
+
+    return Answer(client.scale(run, actors), f"Scaling to {actors} actors.")
+
+
+def stop(run: str) -> Answer:
+    from distributed_td.service import client
+
+    state = client.stop(run)
+    return Answer(state, display.status(state))
+
+
+def _folder(out: str | None, options: dict[str, Any], name: str) -> Any:
+    from_file = read_config(options["config"]).get("out") if options["config"] else None
+    return out or from_file or fresh_path(name)
+
+
+def _learn(job: Callable[..., Any], *arguments: Any, **options: Any) -> Answer:
+    with ProgressLine() as line:
+        try:
+            summary = job(*arguments, progress=line.show, **options).summary
+        except dtd.Interrupted as interrupted:
+            summary = interrupted.run.summary
+    return Answer(summary, display.summary(summary), summary["ended_by"] == "interrupted")
+
+
+COMMANDS: dict[str, Callable[..., Answer]] = {
+    command.__name__: command
+    for command in (
+        train,
+        serve,
+        resume,
+        fit,
+        collect,
+        solve,
+        evaluate,
+        export,
+        status,
+        scale,
+        stop,
+    )
+}

@@ -1,0 +1,65 @@
+"""Which node each actor goes to."""
+
+import time
+from collections import Counter
+
+import ray
+
+from distributed_td.errors import InputError
+from distributed_td.settings import Settings
+
+ACTOR_BYTES = 80 * 2**20  # what an actor's process needs for itself
+_SHUN_SECONDS = 90.0  # longer than Ray takes to give up on a node that is cut off
+_FRESH_SECONDS = 1.0
+
+
+def check_capacity(actors: int, settings: Settings) -> None:
+    """Refuse what the cluster can never provide, for which Ray would wait in silence."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    memory = sum(node.get("memory", 0) for node in nodes)
+    if actors * ACTOR_BYTES > memory:
+        raise InputError(
+            f"The cluster has memory for about {memory // ACTOR_BYTES:.0f} actors, not {actors}. "
+            "Ask for fewer, or add nodes."
+        )
+    if cpus := settings.cpus_per_actor:
+        room = sum(int(node.get("CPU", 0) / cpus) for node in nodes)
+        if actors > room:
+            raise InputError(
+                f"The cluster has room for {room} actors of {cpus:g} CPUs each, not {actors}. Ask "
+                "for fewer, lower --cpus-per-actor, or add nodes."
+            )
+
+
+class Placement:
+    """Spreads actors over the living nodes in proportion to their CPUs."""
+
+    def __init__(self) -> None:
+        self._shunned: dict[str, float] = {}
+        self._cpus: dict[str, float] = {}
+        self._asked = -_FRESH_SECONDS
+
+    def shun(self, node: str) -> None:
+        """Avoid a node on which an actor fell silent: it may be cut off, unknown to Ray."""
+        self._shunned[node] = time.monotonic() + _SHUN_SECONDS
+
+    def best(self, taken: Counter[str]) -> str:
+        cpus = self._usable()
+        return min(cpus, key=lambda node: (taken[node] + 0.5) / cpus[node])
+
+    def crowded(self, taken: Counter[str]) -> str | None:
+        """A node that has an actor which would be clearly better off elsewhere."""
+        cpus, best = self._usable(), self.best(taken)
+        worst = max(cpus, key=lambda node: (taken[node] - 1) / cpus[node])
+        return worst if (taken[worst] - 1) / cpus[worst] > taken[best] / cpus[best] else None
+
+    def _usable(self) -> dict[str, float]:
+        now = time.monotonic()
+        if now - self._asked >= _FRESH_SECONDS:
+            alive = [node for node in ray.nodes() if node["Alive"]]
+            self._cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in alive}
+            self._asked = now
+        # A head that offers no CPUs is meant to stay free, unless it is all there is.
+        offered = {node: cpus for node, cpus in self._cpus.items() if cpus}
+        cpus = offered or dict.fromkeys(self._cpus, 1.0)
+        return {node: cpus[node] for node in cpus if self._shunned.get(node, 0) < now} or cpus

@@ -1,0 +1,137 @@
+"""An environment made ready for learning: its encodings, and its Model if it has a faithful one."""
+
+import copy
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+
+from distributed_td.encoding import AsMet, Encoding, Range
+from distributed_td.envs.compiling import compile_and_probe, compile_table, doubt_about, peel
+from distributed_td.envs.model import Model
+from distributed_td.envs.model_env import ModelEnv
+from distributed_td.envs.sources import Source, describe, find_source
+from distributed_td.envs.spaces import encode_actions, encode_states
+from distributed_td.errors import InputError
+from distributed_td.settings import Settings
+
+
+@dataclass
+class Problem:
+    name: str
+    reference: str | None  # text that names it again; None for a Python object
+    states: Encoding
+    actions: Encoding
+    model: Model | None = None
+    make: Callable[[], Any] | None = None  # makes an env; None unless it is stepped in Python
+    reason: str = ""  # why it is stepped in Python
+    time_limit: int | None = None
+    use_masks: bool = True
+    spare: Any = None  # an env that exists already, for the first who needs one
+    lent: bool = False  # the spare is the user's own instance, and is not ours to close
+
+    @property
+    def compiled(self) -> bool:
+        return self.model is not None and self.make is None
+
+    @property
+    def steppable(self) -> bool:
+        """False for a service that only takes posted transitions."""
+        return self.model is not None or self.make is not None
+
+    def afresh(self) -> "Problem":
+        """A copy for another agent, which shares no env and no growing encoding with this."""
+        other = copy.copy(self)
+        other.spare, other.lent = None, False
+        if isinstance(self.states, AsMet):
+            other.states = AsMet(self.states.layout)
+        return other
+
+    def step_in_python(self, reason: str) -> None:
+        """Step a compiled problem's model through Python instead."""
+        assert self.model is not None
+        self.make = functools.partial(_over_model, self.model, self.states, self.actions)
+        self.reason = reason
+
+    def take_env(self) -> tuple[Any, bool]:
+        """A peeled env to step, and whether the taker is to close it."""
+        env, lent, self.spare = self.spare, self.lent, None
+        if env is None:
+            assert self.make is not None
+            return peel(_make(self.name, self.make))[0], True
+        return env, not lent
+
+    def close(self) -> None:
+        if self.spare is not None and not self.lent:
+            self.spare.close()
+        self.spare = None
+
+
+def load_problem(env: Any, settings: Settings) -> Problem:
+    """Make the env once, encode its spaces, and compile it if that is safe."""
+    source = find_source(env, settings.env_args or {})
+    lent = isinstance(env, gym.Env)
+    inner, limit = peel(env if lent else _make(source.name, source.make))
+    try:
+        problem = _inspect(source, inner, settings.time_limit or limit, settings)
+    except BaseException:
+        if not lent:
+            inner.close()
+        raise
+    problem.spare, problem.lent = inner, lent
+    if problem.compiled:
+        problem.close()
+    return problem
+
+
+def _inspect(source: Source, env: Any, limit: int | None, settings: Settings) -> Problem:
+    actions = encode_actions(env.action_space)
+    states = encode_states(env.observation_space, actions.size, settings)
+    problem = Problem(source.name, source.reference, states, actions)
+    problem.time_limit, problem.use_masks = limit, settings.action_mask
+    doubt = doubt_about(env)
+    if doubt and settings.stepping != "compiled":
+        problem.make, problem.reason = source.make, doubt
+        return problem
+    compile_it = compile_and_probe if doubt else compile_table
+    problem.model = compile_it(env, limit, settings.action_mask)
+    problem.states = Range(env.observation_space.n, env.observation_space.start)
+    if settings.stepping == "python":
+        # Copies, since making it again could draw another map than the Model's.
+        problem.make = functools.partial(copy.deepcopy, env)
+        problem.reason = "--stepping python was given"
+    return problem
+
+
+def _make(name: str, make: Callable[[], Any]) -> Any:
+    try:
+        made = make()
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot make {name}: {describe(error)}") from error
+    if isinstance(made, Model):
+        env = ModelEnv(made)
+        return gym.wrappers.TimeLimit(env, made.time_limit) if made.time_limit else env
+    if not isinstance(made, gym.Env):
+        raise InputError(
+            f"{name} gave a {type(made).__name__}, where a gymnasium.Env or a dtd.Model is needed."
+        )
+    for space in ("observation_space", "action_space"):
+        if not isinstance(getattr(made, space, None), gym.Space):
+            raise InputError(f"{name} has no {space}. Set it in __init__.")
+    return made
+
+
+def _over_model(model: Model, states: Encoding, actions: Encoding) -> gym.Env[Any, Any]:
+    """An env over the model, whose spaces start where the original's did."""
+    env: gym.Env[Any, Any] = ModelEnv(model)
+    if first := states.value(0):
+        space = gym.spaces.Discrete(states.size, start=first)
+        env = gym.wrappers.TransformObservation(env, lambda row: row + first, space)
+    if first_action := actions.value(0):
+        space = gym.spaces.Discrete(actions.size, start=first_action)
+        env = gym.wrappers.TransformAction(env, lambda action: action - first_action, space)
+    return env

@@ -1,0 +1,131 @@
+"""Encodings for Gymnasium's spaces."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from distributed_td.encoding import AsMet, Digits, Encoding, Range
+from distributed_td.errors import InputError
+from distributed_td.settings import Settings
+from distributed_td.transitions import MAX_ACTIONS
+
+# A space with more states or pairs than these gets rows only for the states that are met.
+DENSE_STATES = 2**20
+DENSE_PAIRS = 2**24
+_UNBOUNDED = 1e30  # some environments write float32's largest number for infinity
+
+
+def encode_actions(space: spaces.Space[Any]) -> Encoding:
+    if isinstance(space, spaces.Discrete):
+        actions: Encoding = Range(int(space.n), int(space.start))
+    elif any(_is_real(leaf) for leaf in _leaves(space)):
+        raise InputError(
+            f"The actions are continuous: {space}. A table needs discrete ones; wrap the "
+            "environment in gymnasium.wrappers.DiscretizeAction."
+        )
+    else:
+        actions = Digits(_layout(space, iter(())))
+    if actions.size > MAX_ACTIONS:
+        raise InputError(f"There are {actions.size:,} actions; a table takes {MAX_ACTIONS:,}.")
+    return actions
+
+
+def encode_states(space: spaces.Space[Any], actions: int, settings: Settings) -> Encoding:
+    layout = _layout(space, iter(_cells(space, settings)))
+    states: Encoding = Digits(layout)
+    if states.size > DENSE_STATES or states.size * actions > DENSE_PAIRS:
+        return AsMet(layout)
+    return Range(int(space.n), int(space.start)) if isinstance(space, spaces.Discrete) else states
+
+
+def _is_real(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+
+def _leaves(space: spaces.Space[Any]) -> list[Any]:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        parts = space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces
+        return [leaf for part in parts for leaf in _leaves(part)]
+    return [space]
+
+
+def _cells(space: spaces.Space[Any], settings: Settings) -> list[tuple[float, float, int]]:
+    """The low and high bound and the number of cells of every real dimension."""
+    own = [
+        limits
+        for box in filter(_is_real, _leaves(space))
+        for limits in zip(box.low.ravel().tolist(), box.high.ravel().tolist(), strict=True)
+    ]
+    if not own:
+        if settings.bins or settings.bounds:
+            raise InputError(
+                f"--bins and --bounds are for real-valued observations, and {space} has none. "
+                "Leave them out."
+            )
+        return []
+
+    def per_dimension(name: str, given: list[Any]) -> list[Any]:
+        if len(given) not in (1, len(own)):
+            raise InputError(
+                f"--{name} has {len(given)} entries, but the observation has {len(own)} real "
+                "dimensions. Give one entry for all, or one for each."
+            )
+        return given * (len(own) // len(given))
+
+    given = per_dimension("bounds", settings.bounds or [None])
+    bounds = [chosen or limits for chosen, limits in zip(given, own, strict=True)]
+    unbounded = [
+        str(dimension)
+        for dimension, (low, high) in enumerate(bounds)
+        if not max(abs(low), abs(high)) < _UNBOUNDED
+    ]
+    if unbounded:
+        raise InputError(
+            f"The observation is unbounded in dimension{'s' * (len(unbounded) > 1)} "
+            f"{' and '.join(unbounded)} (counting from 0), so it cannot be cut into cells. Give "
+            "--bins, and --bounds with LOW:HIGH for each dimension, such as "
+            f"--bounds={','.join(['-1:1'] * min(len(own), 8))}."
+        )
+    for dimension, limits in enumerate(given):
+        if limits and not limits[0] < limits[1]:
+            raise InputError(f"--bounds for dimension {dimension} must have LOW below HIGH.")
+    if not settings.bins:
+        raise InputError(
+            f"The observation is real-valued: {space}. Cut it into cells with --bins, such as "
+            "--bins 20."
+        )
+    bins = per_dimension("bins", settings.bins)
+    return [(low, high, cells) for (low, high), cells in zip(bounds, bins, strict=True)]
+
+
+def _layout(space: spaces.Space[Any], cells: Iterator[tuple[float, float, int]]) -> dict[str, Any]:
+    """The layout that `Digits` takes. Real dimensions use up `cells` in order."""
+    if isinstance(space, spaces.Discrete):
+        return {"type": "int", "low": int(space.start), "high": int(space.start + space.n - 1)}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "tuple", "parts": [_layout(part, cells) for part in space.spaces]}
+    if isinstance(space, spaces.Dict):
+        parts = [_layout(part, cells) for part in space.spaces.values()]
+        return {"type": "dict", "names": list(space.spaces), "parts": parts}
+    if not isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
+        raise InputError(
+            f"A table cannot be indexed by {space}. Use Discrete, MultiDiscrete, MultiBinary or "
+            "Box, or a Tuple or Dict of those."
+        )
+    array: dict[str, Any] = {"shape": list(space.shape), "dtype": str(space.dtype)}
+    if _is_real(space):
+        taken = [next(cells) for _ in range(math.prod(space.shape))]
+        low, high, bins = map(list, zip(*taken, strict=True))
+        return {"type": "reals", "low": low, "high": high, "bins": bins, **array}
+    limits: tuple[np.ndarray, np.ndarray]
+    if isinstance(space, spaces.MultiDiscrete):
+        limits = space.start, space.start.astype(np.int64) + space.nvec - 1
+    elif isinstance(space, spaces.Box):
+        limits = space.low, space.high
+    else:
+        limits = np.zeros(space.shape), np.ones(space.shape)
+    low, high = ([int(number) for number in limit.ravel()] for limit in limits)
+    return {"type": "ints", "low": low, "high": high, **array}

@@ -1,0 +1,212 @@
+"""An environment as the kernels take it, with the Python half of stepping it in Python."""
+
+import ctypes
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from distributed_td.encoding import AsMet, Range
+from distributed_td.envs.model import outcome_dtype
+from distributed_td.envs.problem import Problem
+from distributed_td.envs.sources import describe
+from distributed_td.errors import InputError, RunError
+from distributed_td.kernels import stepping
+from distributed_td.kernels.stepping import FAILED, FLAG_BITS, MASKED, PAUSE, RESET, World
+from distributed_td.transitions import frozen
+
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+_NO_LIMIT = 2**62
+_NOTHING = frozen(np.zeros(0))
+_NO_STATES = frozen(np.zeros(0, np.int32))
+
+
+class Stepper:
+    """A compiled environment. `world` goes to a kernel, between `begin` and `end`."""
+
+    def __init__(self, problem: Problem, rng: np.ndarray) -> None:
+        self.problem = problem
+        self.world = World(
+            offsets=_NO_STATES,
+            outcomes=frozen(np.zeros(0, outcome_dtype())),
+            reward_noise=_NOTHING,
+            starts=_NO_STATES,
+            start_cumulative=_NOTHING,
+            rng=rng,
+            callback=0,
+            reward=np.zeros(1),
+            mask=np.ones(problem.actions.size, bool),
+            num_actions=problem.actions.size,
+            time_limit=int(problem.time_limit or _NO_LIMIT),
+        )
+        if problem.compiled and (model := problem.model):
+            chances = model.start_probabilities
+            even = chances.min() == chances.max()
+            noise = _NOTHING if model.reward_noise is None else model.reward_noise.ravel()
+            self.world = self.world._replace(
+                offsets=frozen(model.offsets),
+                outcomes=frozen(model.outcomes),
+                reward_noise=frozen(noise),
+                starts=frozen(model.start_states),
+                start_cumulative=_NOTHING if even else frozen(np.cumsum(chances)),
+            )
+
+    def begin(self, deadline: float, rows: int) -> None:
+        """Have a Python env pause the kernel at `deadline`, or before it needs over `rows` rows."""
+
+    def end(self) -> None:
+        """Raise what went wrong in the environment, if anything did."""
+
+    def close(self) -> None:
+        pass
+
+
+class PythonStepper(Stepper):
+    """A Gymnasium env, which kernels step through a C callback.
+
+    Attributes:
+        watcher: Called with the row, observation and mask (or None) of each state to act in.
+        saw_masks: Whether the env has given any.
+    """
+
+    def __init__(self, problem: Problem, rng: np.ndarray, steps_before: int = 0) -> None:
+        super().__init__(problem, rng)
+        self.env, self._owned = problem.take_env()
+        self.watcher: Callable[[int, Any, Any], None] | None = None
+        self.saw_masks = False
+        self._seed: int | None = int(rng[0] >> np.uint64(33))  # many simulators take 31 bits only
+        self._steps = steps_before
+        self._deadline, self._rows = math.inf, _NO_LIMIT
+        self._error: BaseException | None = None
+        self._callback = _CALLBACK(self._make_callback())
+        address = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self.world = self.world._replace(callback=int(address or 0))
+
+    def begin(self, deadline: float, rows: int) -> None:
+        self._deadline = deadline
+        # After a pause is asked for, one more step may meet one more state.
+        self._rows = rows - 3 if isinstance(self.problem.states, AsMet) else _NO_LIMIT
+
+    def end(self) -> None:
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
+
+    def close(self) -> None:
+        if self._owned:
+            self._owned = False
+            self.env.close()
+
+    def _make_callback(self) -> Callable[[int], int]:
+        """The function that runs once a step, with all that it needs in local names."""
+        problem, clock = self.problem, time.monotonic
+        step, add, use_masks = self.env.step, problem.states.add, problem.use_masks
+        rewards: Any = self.world.reward.data  # a memoryview takes a number faster than an array
+        mask_buffer = self.world.mask
+        nothing_legal, shape = bytes(len(mask_buffer)), mask_buffer.shape
+        actions = problem.actions
+        plain = isinstance(actions, Range) and actions.start == 0
+        # Where observations are rows already, a call to `add` is saved.
+        states = problem.states
+        plain_rows = states.size if isinstance(states, Range) and states.start == 0 else 0
+
+        def answer(action: int) -> int:
+            doing = "step"
+            try:
+                if action == RESET:
+                    doing, flags = "reset", 0
+                    result = self.env.reset(seed=self._seed)
+                    doing, self._seed = "reset result", None
+                    observation, info = result
+                else:
+                    self._steps += 1
+                    result = step(action if plain else actions.value(action))
+                    doing = "step result"
+                    observation, reward, terminated, truncated, info = result
+                    flags = stepping.TERMINATED if terminated else 0
+                    flags |= stepping.TRUNCATED if truncated else 0
+                    doing = "reward"
+                    rewards[0] = reward
+                    if not math.isfinite(reward):
+                        raise ValueError
+                if type(observation) is int and 0 <= observation < plain_rows:
+                    row = observation
+                else:
+                    doing = "observation"
+                    row = add(observation)
+                if not flags & stepping.TERMINATED:
+                    doing = "mask"
+                    mask = info.get("action_mask") if use_masks and info else None
+                    if mask is not None:
+                        flat = mask if type(mask) is np.ndarray else _joined(mask)
+                        if flat.shape != shape:
+                            raise ValueError
+                        mask_buffer[:] = flat
+                        if mask_buffer.tobytes() != nothing_legal:
+                            flags |= MASKED
+                            self.saw_masks = True
+                        elif not flags:
+                            raise ValueError
+                    if self.watcher is not None:
+                        doing = "behavior"
+                        self.watcher(row, observation, mask_buffer if flags & MASKED else None)
+                if row >= self._rows or clock() >= self._deadline:
+                    flags |= PAUSE
+                return row << FLAG_BITS | flags
+            except BaseException as error:
+                self._error = self._explain(error, doing, locals())
+                return FAILED
+
+        return answer
+
+    def _explain(self, error: BaseException, doing: str, seen: dict[str, Any]) -> BaseException:
+        if isinstance(error, KeyboardInterrupt):
+            return error
+        name = self.problem.name
+        when = "at reset" if seen["action"] == RESET else f"at step {self._steps}"
+        explained: Exception
+        match doing:
+            case "step" | "reset":
+                explained = RunError(f"{name} failed {when}: {describe(error)}")
+            case "behavior":
+                explained = InputError(f"The behavior policy failed {when}: {describe(error)}")
+            case "reward":
+                explained = InputError(
+                    f"{name} gave the reward {seen['reward']} {when}. A reward must be one "
+                    "finite number; mend the env, or reduce a vector with a reward wrapper."
+                )
+            case "observation":
+                explained = InputError(
+                    f"{name} gave an observation outside its space {when}: {error}. Mend the env "
+                    f"or widen its observation_space, {self.env.observation_space}."
+                )
+            case "mask":
+                explained = InputError(
+                    f"{name} gave an unusable info['action_mask'] {when}: {seen.get('mask')}. It "
+                    f"needs {len(self.world.mask)} entries, and a legal action unless the episode "
+                    "has ended. --no-action-mask ignores it."
+                )
+            case _:
+                explained = InputError(
+                    f"{name} gave {seen['result']!r} {when}. Gymnasium's reset returns "
+                    "(observation, info), and step (observation, reward, terminated, truncated, "
+                    "info)."
+                )
+        explained.__cause__ = error
+        return explained
+
+
+def make_stepper(problem: Problem, rng: np.ndarray, steps_before: int = 0) -> Stepper:
+    return Stepper(problem, rng) if problem.compiled else PythonStepper(problem, rng, steps_before)
+
+
+def _joined(mask: Any) -> np.ndarray:
+    """A mask given as a list or, for MultiDiscrete actions, as one mask per dimension."""
+    if np.ndim(mask[0]) == 0:
+        return np.array(mask, bool)
+    joint = np.ones((), bool)
+    for part in mask:
+        joint = np.logical_and.outer(joint, part)
+    return joint.ravel()

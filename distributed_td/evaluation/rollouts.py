@@ -1,0 +1,75 @@
+"""Judging a policy by playing it."""
+
+import math
+import time
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from distributed_td.envs.problem import Problem
+from distributed_td.evaluation.bands import band
+from distributed_td.learning.actor import Actor, Order, Role
+from distributed_td.learning.behavior import following
+from distributed_td.policy import Policy
+from distributed_td.settings import Settings
+
+CAP = 10_000
+"""Without a time limit, an episode is cut after this many steps, or one for each state."""
+
+_MOST_LOOPS = 3  # in Python, where each costs a noticeable time
+_EVALUATOR = Role(2**31, (), 0.0)  # an id that no actor has, so its random streams are its own
+
+
+def play(
+    problem: Problem, policy: Policy, episodes: int, seed: int, seconds: float = math.inf
+) -> dict[str, Any]:
+    """The mean undiscounted return of up to `episodes` greedy episodes, with a 95% interval.
+
+    For a compiled problem, the policy's rows and columns must be the model's.
+    """
+    problem = problem.afresh()
+    cap = None if problem.time_limit else max(CAP, problem.states.size * problem.compiled)
+    problem.time_limit = problem.time_limit or cap
+    behavior = None if problem.compiled else following(policy, problem)
+    marks = _marks(policy) if problem.compiled else None
+    deadline, parts, ended, loops, steps, last_end = time.monotonic() + seconds, [], 0, 0, 0, 0
+    with closing(Actor(problem, Settings(seed=seed), _EVALUATOR, behavior, False)) as actor:
+        while ended < episodes and time.monotonic() < deadline:
+            size = 2**16 if problem.compiled else CAP
+            chunk = actor.collect(Order(size, 0.2, 0, marks, episodes=episodes - ended))
+            rows = chunk.transitions
+            ends = steps + 1 + np.flatnonzero(rows["terminated"] | rows["truncated"])
+            loops += int(np.count_nonzero(np.diff(ends, prepend=last_end) == cap))
+            parts.append(chunk.returns)
+            ended, steps, last_end = (
+                ended + len(ends),
+                steps + len(rows),
+                ends.max(initial=last_end),
+            )
+            if loops == ended >= _MOST_LOOPS and not problem.compiled:
+                break
+    warnings = []
+    if loops:
+        warnings.append(
+            f"The greedy policy may loop forever: {loops} of {ended} episodes had not ended after "
+            f"{cap:,} steps, and were cut there."
+        )
+    if not ended:
+        warnings.append(f"No episode ended in {seconds:.0f} s of play; dtd evaluate waits longer.")
+    mean = band(np.concatenate(parts)) if ended else None
+    return {
+        "mean_return": mean and float(mean.mean),
+        "interval": [float(mean.low), float(mean.high)] if mean and ended > 1 else None,
+        "episodes": ended,
+        "mean_length": int(last_end) / ended if ended else None,
+        "loops": loops,
+        "warnings": warnings,
+    }
+
+
+def _marks(policy: Policy) -> np.ndarray:
+    choice = np.maximum(policy.choice, 0)
+    marks = np.zeros((len(choice), -(-policy.actions.size // 8)), np.uint8)
+    marks[np.arange(len(choice)), choice >> 3] = 1 << (choice & 7)
+    return marks

@@ -1,0 +1,59 @@
+"""Judging a policy in an environment that it may not have been learned in."""
+
+from typing import Any
+
+import numpy as np
+
+from distributed_td.envs.problem import Problem
+from distributed_td.evaluation.judge import Judge, finite
+from distributed_td.evaluation.rollouts import play
+from distributed_td.learning.tables import Snapshot
+from distributed_td.planning import exact
+from distributed_td.policy import Policy
+from distributed_td.settings import Settings
+
+
+def adapt(snapshot: Snapshot, problem: Problem) -> tuple[Snapshot, list[str]]:
+    """The policy over the env's own rows and columns, with an answer in every state; and warnings.
+
+    Where it had none, or one that the env's mask forbids, it takes the best legal action it has
+    a value for, or else the first legal one.
+    """
+    old = snapshot.policy
+    policy, rows, columns = old.relabeled(problem.states, problem.actions)
+    visits = np.zeros(policy.q.shape, snapshot.visits.dtype)
+    visits[rows[:, None], columns] = snapshot.visits
+    model, unknown = problem.model, policy.choice < 0
+    legal = np.ones(policy.q.shape, bool) if model is None or model.mask is None else model.mask
+    stuck = unknown | ~legal[np.arange(len(legal)), policy.choice]
+    values = np.maximum(policy.q[stuck], np.finfo(float).min)
+    policy.choice[stuck] = np.where(legal[stuck], values, -np.inf).argmax(axis=1)
+    if policy.allowed is not None:
+        policy.allowed[unknown] = legal[unknown]
+    missed = 0 if model is None else np.count_nonzero(unknown & exact.reachable(model))
+    warnings = [
+        f"The log shows no action in {missed:,} states that {problem.name} can reach. The policy "
+        "takes the first legal action there."
+    ]
+    return Snapshot(policy, visits), warnings if missed else []
+
+
+def evaluate(
+    snapshot: Snapshot, problem: Problem, settings: Settings, episodes: int
+) -> dict[str, Any]:
+    """Play the policy; and where the env has a faithful model, give its exact value too."""
+    policy: Policy = snapshot.policy
+    figures: dict[str, Any] = dict.fromkeys(("policy_value", "optimal_value", "gap"))
+    warnings: list[str] = []
+    if problem.model is not None:
+        (policy, _), warnings = adapt(snapshot, problem)
+        if settings.exact:
+            judge = Judge(problem.model, settings)
+            figures = {
+                "policy_value": finite(judge.policy_value(policy.choice)),
+                "optimal_value": judge.optimal_value,
+                "gap": finite(judge.gap(policy.choice)),
+            }
+    played = play(problem, policy, episodes, settings.seed)
+    played["mean_return_interval"] = played.pop("interval")
+    return {"env": problem.name, **figures, **played, "warnings": warnings + played["warnings"]}

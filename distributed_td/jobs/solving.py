@@ -1,0 +1,75 @@
+"""`solve`: the exact optimum of a faithful model."""
+
+import time
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from distributed_td.envs.model import Model
+from distributed_td.envs.problem import Problem, load_problem
+from distributed_td.errors import InputError
+from distributed_td.evaluation.verdict import EXACT_RETURN_UP_TO, NO_VERDICT
+from distributed_td.jobs.records import create_run, plain_settings
+from distributed_td.learning.tables import check_table
+from distributed_td.planning import exact
+from distributed_td.policy import Policy
+from distributed_td.settings import Settings
+from distributed_td.storage.folder import Place
+from distributed_td.storage.results import Result
+
+
+def modeled(env: Any, settings: Settings) -> tuple[Problem, Model]:
+    problem = load_problem(env, settings)
+    problem.close()
+    if problem.model is None:
+        raise InputError(
+            f"{problem.name} has no exact model, since {problem.reason}. Learn it with dtd train; "
+            "or, if its table P is faithful, vouch for that with --stepping compiled."
+        )
+    return problem, problem.model
+
+
+def solve(env: Any, settings: Settings, out: Place | None) -> Result:
+    problem, model = modeled(env, settings)
+    check_table(*model.shape)
+    with ExitStack() as stack:
+        writer = (
+            None
+            if out is None
+            else stack.enter_context(create_run(out, "solve", problem, settings))
+        )
+        began, gamma = time.monotonic(), settings.gamma
+        v, choice = exact.optimal(model, gamma, settings.epsilon or 0.0)
+        q = exact.action_values(model, gamma, v)
+        policy = Policy(q, np.maximum(choice, 0), model.mask, problem.states, problem.actions)
+        value = exact.start_value(model, v)
+        summary = {
+            "run_dir": writer and str(writer.path),
+            "env": problem.name,
+            "algorithm": "dynamic programming",
+            "gamma": gamma,
+            "epsilon": settings.epsilon,
+            "states": model.num_states,
+            "actions": model.num_actions,
+            "seconds": time.monotonic() - began,
+            **NO_VERDICT,
+            "policy_value": value,
+            "optimal_value": value,
+            "gap": 0.0,
+            "warnings": [],
+            "notes": [],
+        }
+        if settings.epsilon:
+            summary |= {"policy_value": None, "gap": None}
+            summary["notes"] = [
+                f"The values are those of the best {settings.epsilon:g}-soft policy."
+            ]
+        if len(model.outcomes) <= EXACT_RETURN_UP_TO:
+            summary["mean_return"] = exact.mean_return(model, choice)[0]
+        visits, path = np.zeros(model.shape, np.uint8), writer.path if writer else None
+        result = Result(policy, visits, summary, settings=plain_settings(settings), folder=path)
+        result.grid = model.grid
+        if writer is not None:
+            writer.save_result(result, "finished")
+    return result

@@ -1,0 +1,178 @@
+"""One training run, in any mode, from a loaded problem to its result."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from distributed_td.encoding import AsMet
+from distributed_td.errors import InputError, RunError
+from distributed_td.evaluation.judge import Judge
+from distributed_td.evaluation.verdict import verdict
+from distributed_td.jobs.records import plain_settings
+from distributed_td.jobs.sessions import open_session, wait_for_actors
+from distributed_td.jobs.summary import doubts, summarize
+from distributed_td.learning.tables import Snapshot
+from distributed_td.runners.budget import budget_of
+from distributed_td.runners.control import Control
+from distributed_td.runners.driver import Driver
+from distributed_td.runners.monitor import Monitor
+from distributed_td.runners.pool import Cast
+from distributed_td.runners.session import Setback
+from distributed_td.runners.signals import Interruption
+from distributed_td.storage import folder
+from distributed_td.storage.documents import stored
+from distributed_td.storage.inbox import Inbox
+from distributed_td.storage.results import Result
+from distributed_td.storage.runs import RunWriter
+from distributed_td.storage.tensorboard import Board
+
+Show = Callable[[dict[str, Any]], None]
+
+
+def judge_for(cast: Cast) -> Judge | None:
+    model, settings = cast.problem.model, cast.settings
+    return Judge(model, settings, cast.behavior(0)) if model and settings.exact else None
+
+
+@dataclass
+class Training:
+    """
+    Attributes:
+        writer: Where it is saved. If that holds a checkpoint, the run goes on from there.
+        serving: The run has no budget unless one is given, and always has replay and the HTTP API.
+        show: Is given the status several times a second.
+        watch: In lockstep, is given each chunk of transitions.
+        began: When the user asked for the run.
+    """
+
+    cast: Cast
+    judge: Judge | None
+    interruption: Interruption
+    writer: RunWriter | None = None
+    serving: bool = False
+    show: Show | None = None
+    watch: Callable[[np.ndarray], None] | None = None
+    began: float = field(default_factory=time.monotonic)
+
+    def run(self) -> Result:
+        problem, settings, writer = self.cast.problem, self.cast.settings, self.writer
+        judge, saved = self.judge, writer.load_checkpoint() if writer else None
+        budget = budget_of(problem, settings, self.serving)
+        if settings.target_gap is not None and judge and judge.optimum is None:
+            raise InputError(f"--target-gap cannot be used. {judge.trouble}")
+        self._settings = plain_settings(settings)
+        self._startup: float | None = None
+        replays = self.serving or settings.actors > 0
+        on_ray = replays and settings.engine == "ray" and problem.steppable
+        with ExitStack() as stack:
+            control = self._board = None
+            if writer is not None and settings.tensorboard:
+                self._board = stack.enter_context(closing(Board(writer.path / "tensorboard")))
+            if writer is not None and (self.serving or on_ray):
+                inbox = stack.enter_context(closing(Inbox(writer.path / folder.INBOX)))
+                control = Control(inbox, settings.actors, budget.steps, problem.steppable)
+            epoch = writer.record["resumes"] if writer else 0
+            with stored(writer.path / folder.CHECKPOINT) if writer and saved else ExitStack():
+                monitor = Monitor(
+                    problem, settings, judge, budget.until_converged, saved and saved["monitor"]
+                )
+            if writer is not None and control is not None:
+                control.history = monitor.rows
+                stack.enter_context(self._service(control, writer))
+            session = open_session(
+                stack, self.cast, replays, saved and saved["session"], epoch, self.watch, control
+            )
+            self._driver = Driver(
+                session, monitor, budget, settings, self.interruption, control,
+                save=self._save if writer else None,
+                keep_state=on_ray,
+                show=self.show,
+                seconds=saved["seconds"] if saved else 0.0,
+            )  # fmt: skip
+            with closing(session):
+                if on_ray:
+                    wait_for_actors(session, settings.actors)
+                if writer is not None:
+                    writer.update(state="running", error=None)
+                self._startup = time.monotonic() - self.began
+                with self.interruption.deferred():
+                    ended_by, result = self._learn()
+            self._judge(result, ended_by)
+            if writer is not None:
+                stopped = ended_by in ("stopped", "interrupted")
+                self._store(writer, result, "stopped" if stopped else "finished")
+        return result
+
+    def _learn(self) -> tuple[str, Result]:
+        while True:
+            ended_by, snapshot = self._driver.run()
+            with suppress(Setback):
+                return ended_by, self._result(snapshot)
+
+    def _service(self, control: Control, writer: RunWriter) -> Any:
+        from distributed_td.service.server import serving
+
+        return serving(control, self.cast.problem, self.cast.settings, writer.path, self.show)
+
+    def _result(self, snapshot: Snapshot) -> Result:
+        problem, settings, driver = self.cast.problem, self.cast.settings, self._driver
+        actors = driver.control.actors if driver.control else settings.actors
+        summary = summarize(problem, settings, driver.progress, driver.seconds, actors)
+        path = self.writer.path if self.writer else None
+        summary |= {"run_dir": path and str(path), "startup_seconds": self._startup}
+        returns, width = driver.session.returns()
+        grid = problem.model.grid if problem.model else None
+        rows = driver.monitor.rows
+        return Result(*snapshot, summary, returns, width, rows, self._settings, grid, path)
+
+    def _save(self, state: dict[str, Any] | None, snapshot: Snapshot) -> None:
+        writer, driver = self.writer, self._driver
+        assert writer is not None
+        result = self._result(snapshot)
+        if state is not None:
+            monitor = driver.monitor.state(driver.progress.steps)
+            writer.save_checkpoint(
+                {"session": state, "monitor": monitor, "seconds": driver.seconds}
+            )
+        if driver.control is not None and (driver.control.actors or self.serving):
+            writer.record["settings"]["actors"] = driver.control.actors
+        self._store(writer, result, "running")
+
+    def _store(self, writer: RunWriter, result: Result, state: str) -> None:
+        writer.save_result(result, state)
+        if self._board is not None:
+            self._driver.monitor.catch_up()
+            self._board.write(result.history)
+
+    def _judge(self, result: Result, ended_by: str) -> None:
+        """Add the verdict. Whoever interrupted is not kept waiting for a slow one."""
+        problem, settings, driver = self.cast.problem, self.cast.settings, self._driver
+        summary, snapshot = result.summary, Snapshot(result.policy, result.visits)
+        hurried = ended_by == "interrupted"
+        judge = None if hurried and not driver.monitor.cheap else self.judge
+        if self.show is not None:
+            self.show(driver.status() | {"state": "judging"})
+        driver.monitor.catch_up()
+        seconds = 0.0 if hurried else max(2.0, driver.seconds / 10)
+        try:
+            figures, warnings = verdict(problem, settings, judge, snapshot, seconds)
+        except (InputError, RunError) as error:
+            figures, warnings = {}, [f"The policy could not be played at the end. {error}"]
+        summary |= figures | {"ended_by": ended_by}
+        by_gap = judge is not None and judge.optimum is not None and not settings.on_policy
+        settled = None if by_gap else driver.monitor.settled(snapshot, driver.progress)
+        if ended_by == "converged" and not by_gap:
+            settled = True
+        warnings += self.cast.warnings
+        summary["warnings"] = doubts(summary, settings, driver.progress, settled) + warnings
+        if isinstance(problem.states, AsMet):
+            summary["notes"].append(f"{len(result.visits):,} states were met, and have rows.")
+        row = driver.monitor.add_row(driver.progress, driver.seconds)
+        row |= {name: summary[name] for name in _IN_ROWS if judge is not None}
+
+
+_IN_ROWS = ("policy_value", "gap", "coverage", "table_error", "visited_error")

@@ -1,0 +1,154 @@
+"""Count replay: each distinct transition is stored once, with how often it came.
+
+An update sets Q(s, a) to the mean Q-learning target over all that is stored for the pair. A second,
+hopeful table steers exploration: in it each pair also has a made-up outcome, worth more than any
+value seen, whose share shrinks as real ones come in.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distributed_td.kernels.choosing import is_legal
+from distributed_td.kernels.jit import inline, kernel
+from distributed_td.kernels.rules import MOST_VISITS, Tables
+
+# `first` and `link` chain a pair's entries. Entry 0 is never used, so 0 ends a chain.
+PAIR = np.dtype([("count", "i8"), ("reward_sum", "f8"), ("first", "i8")])
+ENTRY = np.dtype([("successor", "i4"), ("link", "i4"), ("count", "i8")])  # as in a Model
+STATE = np.dtype([("value", "f8"), ("hope", "f8"), ("listed", "?"), ("valued", "?")], align=True)
+TALLY = np.dtype(
+    [(name, "i8") for name in ("entries", "states", "cursor", "updates", "written")]
+    + [(name, "f8") for name in ("credit", "least_reward", "most_reward", "top")]
+)
+
+
+class Counts(NamedTuple):
+    pairs: np.ndarray
+    entries: np.ndarray
+    states: np.ndarray  # the maxima of each row of the two tables
+    order: np.ndarray  # the states that have been left, oldest first
+    hope: np.ndarray  # the hopeful table
+    tally: np.ndarray
+
+
+class Outlook(NamedTuple):
+    gamma: float
+    hope_gamma: float  # below 1, or a loop without rewards would stay as good as the dream forever
+    initial: float  # the value of a state that has never been left
+    dream: float  # the worth of the made-up outcome
+    weight: float  # as how many real outcomes it counts
+
+
+@kernel
+def count_transitions(counts: Counts, transitions: np.ndarray, times: np.ndarray) -> int:
+    """Store each transition, `times` over if that is not empty. Stops early when out of entries."""
+    tally, entries = counts.tally[0], counts.entries
+    for index in range(len(transitions)):
+        row = transitions[index]
+        pair = counts.pairs[np.uint64(row.state), np.uint64(row.action)]
+        successor = ~row.next_state if row.terminated else row.next_state
+        entry = pair.first
+        while entry and entries[np.uint64(entry)].successor != successor:
+            entry = entries[np.uint64(entry)].link
+        if not entry:
+            if tally.entries + 1 == len(entries):
+                return index
+            entry = tally.entries = tally.entries + 1
+            entries[entry].successor, entries[entry].link, pair.first = successor, pair.first, entry
+            if not counts.states[row.state].listed:
+                counts.states[row.state].listed = True
+                counts.order[tally.states] = row.state
+                tally.states += 1
+        weight = times[index] if len(times) else 1
+        entries[np.uint64(entry)].count += weight
+        pair.count += weight
+        pair.reward_sum += weight * row.reward
+        tally.written += weight
+        tally.least_reward = min(tally.least_reward, row.reward)
+        tally.most_reward = max(tally.most_reward, row.reward)
+    return len(transitions)
+
+
+@kernel
+def replay_counts(
+    counts: Counts,
+    tables: Tables,
+    outlook: Outlook,
+    fresh: np.ndarray,
+    budget: int,
+    tolerance: float,
+) -> int:
+    """Update the pairs of the `fresh` transitions, then sweep over all pairs, newest state first.
+
+    Ends after `budget` updates or a whole sweep that moved no value by more than `tolerance`.
+    Gives the number of updates.
+    """
+    tally, actions = counts.tally[0], tables.q.shape[1]
+    for index in range(len(fresh) - 1, -1, -1):
+        _back_up(counts, tables, outlook, fresh[index].state, fresh[index].action)
+        _refresh(counts, tables, outlook, fresh[index].state)
+    updates, calm = len(fresh), 0
+    place, action = divmod(tally.cursor, actions)
+    while updates < budget and calm <= tally.states:
+        state, change = counts.order[place], 0.0
+        while action < actions and updates < budget:
+            if counts.pairs[state, action].count:
+                change = max(change, _back_up(counts, tables, outlook, state, action))
+                updates += 1
+            action += 1
+        _refresh(counts, tables, outlook, state)
+        calm = calm + 1 if change <= tolerance else 0
+        if action == actions:
+            place, action = (place if place else tally.states) - 1, 0
+    tally.cursor = place * actions + action
+    return updates
+
+
+@inline
+def _back_up(counts: Counts, tables: Tables, outlook: Outlook, state: int, action: int) -> float:
+    """Update one pair in both tables, and give the larger change."""
+    s, a = np.uint64(state), np.uint64(action)
+    pair = counts.pairs[s, a]
+    values, hopes, index = 0.0, 0.0, pair.first
+    while index:
+        entry = counts.entries[np.uint64(index)]
+        if entry.successor >= 0:
+            after = counts.states[np.uint64(entry.successor)]
+            values += entry.count * (after.value if after.valued else outlook.initial)
+            hopes += entry.count * (after.hope if after.valued else outlook.dream)
+        index = entry.link
+    value = (pair.reward_sum + outlook.gamma * values) / pair.count
+    hope = pair.reward_sum + outlook.hope_gamma * hopes + outlook.weight * outlook.dream
+    hope /= pair.count + outlook.weight
+    change = max(abs(value - tables.q[s, a]), abs(hope - counts.hope[s, a]))
+    tables.q[s, a], counts.hope[s, a] = value, hope
+    tables.visits[s, a] = min(pair.count, MOST_VISITS)
+    return change
+
+
+@inline
+def _refresh(counts: Counts, tables: Tables, outlook: Outlook, state: int) -> None:
+    """Take a state's maxima again. An untried action counts only in the hopeful one."""
+    s, value, hope = np.uint64(state), -np.inf, -np.inf
+    for action in range(tables.q.shape[1]):
+        a, legal = np.uint64(action), is_legal(tables.legal, state, action)
+        tried = tables.visits[s, a] > 0
+        value = max(value, tables.q[s, a] if tried & legal else -np.inf)
+        hope = max(hope, (counts.hope[s, a] if tried else outlook.dream) if legal else -np.inf)
+    if value > -np.inf:
+        row = counts.states[s]
+        row.value, row.hope, row.valued = value, hope, True
+        counts.tally[0].top = max(counts.tally[0].top, value)
+
+
+@kernel
+def list_entries(counts: Counts, pair_of: np.ndarray) -> None:
+    """Write down the flat index of each entry's pair."""
+    actions = counts.pairs.shape[1]
+    for place in range(counts.tally[0].states):
+        for action in range(actions):
+            entry = counts.pairs[counts.order[place], action].first
+            while entry:
+                pair_of[entry] = counts.order[place] * actions + action
+                entry = counts.entries[entry].link

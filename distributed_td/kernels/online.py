@@ -1,0 +1,174 @@
+"""The textbook loop: one agent acts and learns, step by step, under any of the rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distributed_td.kernels.choosing import (
+    Best,
+    best_of,
+    greedy_action,
+    random_action,
+    weighted_action,
+)
+from distributed_td.kernels.credit import trace_step, window_flush, window_step
+from distributed_td.kernels.draws import uniform
+from distributed_td.kernels.jit import inline, kernel
+from distributed_td.kernels.returns import EPISODES, ReturnLog, log_return
+from distributed_td.kernels.rules import (
+    Rates,
+    Tables,
+    double_q,
+    expected_value,
+    horizon_of,
+    move,
+    q_learning,
+)
+from distributed_td.kernels.stepping import ENDED, FAILED, PAUSE, TERMINATED, World, reset, step
+
+Q_LEARNING, DOUBLE_Q, SARSA, EXPECTED_SARSA = range(4)  # bootstraps
+ONE_STEP, WINDOW, TRACES = range(3)  # ways to pass credit back
+NONE = -1  # no state between episodes; no action until one is chosen
+
+# All that the loop carries from one call to the next, so that where calls end changes nothing.
+PROGRESS = np.dtype(
+    [(name, "i8") for name in ("state", "action", "clock", "traces")]
+    + [(name, "i8") for name in ("steps", "updates", "terminations", "rewarded")]
+    + [(name, "f8") for name in ("episode_return", "epsilon", "horizon")]
+)
+
+
+class Method(NamedTuple):
+    rule: int
+    credit: int
+    n: int  # the window's length; Monte Carlo's is endless
+    trace_decay: float
+    accumulate: bool
+    gamma: float
+    alpha: float
+    longest_horizon: float
+    epsilon_decay: float
+    epsilon_min: float
+
+
+class Agent(NamedTuple):
+    tables: Tables
+    weights: np.ndarray  # a fixed behavior's probabilities; no rows if it is ε-greedy
+    memory: np.ndarray  # the window or the traces
+    seen: np.ndarray  # for first-visit Monte Carlo; otherwise no rows
+    returns: ReturnLog
+    progress: np.ndarray
+    rng: np.ndarray
+
+
+@kernel
+def run_online(agent: Agent, method: Method, world: World, steps: int, episodes: int) -> None:
+    """Learn until `steps` or `episodes` in all, or until the env pauses or `memory` is full."""
+    # The same loop twice: given constants, the compiler drops what Q-learning does not need.
+    if method.rule == Q_LEARNING and not world.callback and not len(agent.weights):
+        _loop(agent, method, world, steps, episodes, Q_LEARNING, ONE_STEP)
+    else:
+        _loop(agent, method, world, steps, episodes, method.rule, method.credit)
+
+
+@inline
+def _loop(
+    agent: Agent, method: Method, world: World, steps: int, episodes: int, rule: int, credit: int
+) -> None:
+    tables, memory, at = agent.tables, agent.memory, agent.progress[0]
+    state, action, clock, episode_return = at.state, at.action, at.clock, at.episode_return
+    rates = Rates(method.gamma, method.alpha, at.horizon)
+    epsilon, taken, updates, rewarded, flags = at.epsilon, at.steps, at.updates, at.rewarded, 0
+    best = Best(0.0, 0, 0)  # of `state`'s row; no ties means that it must be found again
+
+    while taken < steps and not flags & PAUSE:
+        if state == NONE:
+            if agent.returns.counters[EPISODES] >= episodes:
+                break
+            first, flags = reset(world, tables.legal)
+            if flags & FAILED:
+                break
+            state, action, clock, episode_return, at.traces = first, NONE, 0, 0.0, 0
+            best = Best(0.0, 0, 0)
+        remembered = at.traces if credit == TRACES else min(clock, method.n - 1)
+        if credit != ONE_STEP and remembered == len(memory):
+            break
+        if action == NONE:
+            best = best if best.ties else _best(tables, rule, state)
+            action = _behave(agent, rule, state, best, epsilon)
+
+        next_state, reward, flags = step(world, tables.legal, state, action, clock + 1)
+        if flags & FAILED:
+            break
+        taken, clock, episode_return = taken + 1, clock + 1, episode_return + reward
+        rewarded |= reward != 0.0
+        terminated = flags & TERMINATED != 0
+
+        bootstrap, next_action = 0.0, NONE
+        if not terminated:
+            best = _best(tables, rule, next_state)
+            if rule == SARSA:
+                next_action = _behave(agent, rule, next_state, best, epsilon)
+                bootstrap = tables.q[np.uint64(next_state), np.uint64(next_action)]
+            elif rule == EXPECTED_SARSA:
+                bootstrap = expected_value(tables, agent.weights, next_state, best, epsilon)
+            else:
+                bootstrap = best.value
+
+        target = reward + rates.gamma * bootstrap
+        if credit == WINDOW:
+            entry = memory[np.uint64((clock - 1) & (len(memory) - 1))]
+            entry.state, entry.action, entry.value = state, action, reward
+            if flags & ENDED:
+                first = max(0, clock - method.n)
+                updates += window_flush(tables, memory, first, clock, bootstrap, rates, agent.seen)
+            elif clock >= method.n:
+                window_step(tables, memory, clock - method.n, clock, bootstrap, rates)
+                updates += 1
+        elif credit == TRACES:
+            decay, add = method.trace_decay, method.accumulate
+            at.traces = trace_step(
+                tables, memory, at.traces, state, action, target, rates, decay, add
+            )
+        elif rule == Q_LEARNING:
+            q_learning(tables, state, action, reward, bootstrap, rates)
+        elif rule == DOUBLE_Q:
+            twin = uniform(agent.rng) < 0.5
+            double_q(tables, twin, state, action, reward, next_state, terminated, rates, agent.rng)
+        else:
+            move(tables.q, tables.visits, state, action, target, rates)
+        updates += credit != WINDOW
+
+        if next_state == state or credit != ONE_STEP:  # the update may have changed that row
+            best = Best(0.0, 0, 0)
+        state, action = next_state, next_action
+        if flags & ENDED:
+            log_return(agent.returns, episode_return)
+            state, epsilon = NONE, max(method.epsilon_min, epsilon * method.epsilon_decay)
+            at.terminations += terminated
+            horizon = horizon_of(method.longest_horizon, taken, at.terminations)
+            rates = Rates(method.gamma, method.alpha, horizon)
+
+    at.state, at.action, at.clock, at.episode_return = state, action, clock, episode_return
+    at.epsilon, at.horizon, at.rewarded = epsilon, rates.horizon, rewarded
+    at.steps, at.updates = taken, updates
+
+
+@inline
+def _best(tables: Tables, rule: int, state: int) -> Best:
+    if rule == DOUBLE_Q:
+        return best_of(tables.q, tables.twin_q, tables.legal, state)
+    return best_of(tables.q, None, tables.legal, state)
+
+
+@inline
+def _behave(agent: Agent, rule: int, state: int, best: Best, epsilon: float) -> int:
+    """With probability ε any legal action; otherwise the fixed behavior's, or a greedy one."""
+    tables, rng = agent.tables, agent.rng
+    if uniform(rng) < epsilon:
+        return random_action(tables.legal, state, tables.q.shape[1], rng)
+    if len(agent.weights):
+        return weighted_action(agent.weights, tables.legal, state, rng)
+    if rule == DOUBLE_Q:
+        return greedy_action(tables.q, tables.twin_q, tables.legal, state, best, rng)
+    return greedy_action(tables.q, None, tables.legal, state, best, rng)

@@ -1,0 +1,32 @@
+"""The returns of all episodes in bounded memory: when the log is full, neighbors are merged."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from distributed_td.kernels.jit import inline, kernel
+
+EPISODES, SHIFT = 0, 1
+
+
+class ReturnLog(NamedTuple):
+    sums: np.ndarray  # each the sum of 2**SHIFT episodes' returns; the length is even
+    counters: np.ndarray  # [EPISODES, SHIFT]
+
+
+@inline
+def log_return(log: ReturnLog, value: float) -> None:
+    sums, counters = log
+    if counters[EPISODES] >> counters[SHIFT] == len(sums):
+        half = len(sums) // 2
+        for index in range(len(sums)):
+            sums[index] = sums[2 * index] + sums[2 * index + 1] if index < half else 0.0
+        counters[SHIFT] += 1
+    sums[counters[EPISODES] >> counters[SHIFT]] += value
+    counters[EPISODES] += 1
+
+
+@kernel
+def log_returns(log: ReturnLog, values: np.ndarray) -> None:
+    for index in range(len(values)):
+        log_return(log, values[index])

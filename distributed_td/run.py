@@ -1,0 +1,131 @@
+"""What `train`, `fit`, `solve` and `load` give back."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distributed_td.errors import InputError
+from distributed_td.evaluation.bands import Band, band
+from distributed_td.limits import memory_limit
+from distributed_td.settings import read_options
+from distributed_td.storage.folder import MODEL, Place, read_record
+from distributed_td.storage.results import Result, Results
+
+_OF_THE_ENV = ("env_args", "time_limit", "stepping")
+
+
+class Run(Result):
+    """A learned or solved policy, with all that was measured on the way. See `Result`."""
+
+    def __init__(self, result: Result, env: Any = None, env_args: Any = None) -> None:
+        super().__init__(**vars(result))
+        self._env, self._env_args = env, env_args
+
+    @property
+    def q(self) -> np.ndarray:
+        """The table, states by actions. `policy.allowed` tells which entries count."""
+        return self.policy.q
+
+    def evaluate(self, episodes: int = 1000, env: Any = None, **options: Any) -> dict[str, Any]:
+        """Play the greedy policy: its mean return with a 95% interval, and its exact value.
+
+        `env` is needed if the run's own cannot be made again, or to try the policy in another.
+        """
+        from distributed_td.jobs import records, scoring
+        from distributed_td.learning.tables import Snapshot
+
+        record = read_record(self.folder) if self.folder else {}
+        kept = {
+            name: value
+            for name, value in self.settings.items()
+            if name not in ("behavior", "experience")
+        }
+        if env is not None:
+            kept = {name: value for name, value in kept.items() if name not in _OF_THE_ENV}
+        elif options.get("env_args"):
+            env = self._env or record.get("reference")
+        elif not (self.folder and (self.folder / MODEL).exists()):
+            env, kept = self._env, kept | ({"env_args": self._env_args} if self._env_args else {})
+        given = read_options(options, "evaluate")
+        settings = records.recall_settings(
+            {"settings": kept}, given | {"episodes": episodes}, set()
+        )
+        with memory_limit(settings.memory_limit):
+            problem = records.recall_problem(self.folder or Path("This run"), record, settings, env)
+            if not problem.steppable:
+                raise InputError("This run has no environment to play in. Give one with --env.")
+            with closing(problem):
+                snapshot = Snapshot(self.policy, self.visits)
+                return scoring.evaluate(snapshot, problem, settings, settings.episodes or 1)
+
+    def export(self, path: Place, overwrite: bool = False) -> None:
+        """Write the policy and its Q-values, in the user's own labels, as .csv, .json or .npz."""
+        from distributed_td.storage.export import export_policy
+
+        export_policy(self.policy, path, overwrite)
+
+    def __repr__(self) -> str:
+        return f"Run({_brief(self.summary)})"
+
+
+class Study:
+    """The runs of many seeds.
+
+    Attributes:
+        runs: One for each seed, in order.
+        summary: Like a run's, with means over the seeds and their 95% `intervals`.
+    """
+
+    def __init__(self, results: Results, env: Any = None, env_args: Any = None) -> None:
+        self.runs = [Run(result, env, env_args) for result in results.runs]
+        self.summary = results.summary
+
+    @property
+    def q(self) -> np.ndarray:
+        """The tables, seeds by states by actions."""
+        return np.stack([run.q for run in self.runs])
+
+    @property
+    def returns(self) -> np.ndarray:
+        """Training returns, seeds by episodes, as far as every seed got."""
+        return Results(list(self.runs), self.summary).returns()[0]
+
+    def band(self, metric: str = "returns") -> tuple[np.ndarray, Band]:
+        """A curve's x values, and its mean over the seeds with a 95% interval.
+
+        `returns` runs over episodes. Any column of `Run.history`, such as `gap`, runs over steps.
+        """
+        x, samples = Results(list(self.runs), self.summary).curves(metric)
+        return x, band(samples)
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self.runs)
+
+    def __getitem__(self, index: int) -> Run:
+        return self.runs[index]
+
+    def __repr__(self) -> str:
+        return f"Study({len(self)} seeds, {_brief(self.summary)})"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended a run early. `run` is what it had learned, and has been saved."""
+
+    def __init__(self, run: Run | Study) -> None:
+        super().__init__()
+        self.run = run
+
+
+def _brief(summary: dict[str, Any]) -> str:
+    names = ("env", "algorithm", "steps", "gap", "mean_return")
+    shown = {name: summary[name] for name in names if summary.get(name) is not None}
+    return ", ".join(
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value!r}"
+        for name, value in shown.items()
+    )

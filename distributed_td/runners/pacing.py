@@ -1,0 +1,29 @@
+"""How large chunks are and how often the policy is broadcast. Neither depends on the clock."""
+
+from distributed_td.envs.problem import Problem
+from distributed_td.settings import Settings
+
+_SMALLEST = 16
+_LARGEST_COMPILED, _LARGEST_PYTHON = 2**20, 2**13
+_MOST_WORK = 2**28  # table entries read for one chunk, so that the learner stays responsive
+_EAGER_UNTIL = 2**20
+
+
+class Pacing:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.interval, self.compiled = settings.broadcast_interval, problem.compiled
+        work = int((settings.replay_ratio or 8) * problem.actions.size) + 1
+        largest = _LARGEST_COMPILED if self.compiled else _LARGEST_PYTHON
+        self.largest = max(_SMALLEST, min(largest, _MOST_WORK // work))
+
+    def chunk(self, steps: int, actors: int, since_broadcast: int) -> int:
+        """Chunks grow with the run: early on the policy changes fast, later the calls cost most."""
+        in_one_round = steps // 16 + max(0, steps - _EAGER_UNTIL) // 4
+        size = min(max(_SMALLEST, in_one_round // actors), self.largest)
+        if self.interval is None:
+            return size
+        return max(1, min(size, -(-self.interval // actors), self.interval - since_broadcast))
+
+    def broadcast_interval(self, pairs: int) -> int:
+        """After every chunk, unless going over the table would cost more than the steps did."""
+        return self.interval or max(1, pairs // (8 if self.compiled else 1024))

@@ -1,0 +1,136 @@
+"""The routes of the HTTP API."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+
+from distributed_td.encoding import plain
+from distributed_td.envs.problem import Problem
+from distributed_td.errors import InputError, RunError
+from distributed_td.learning.tables import Snapshot
+from distributed_td.runners.control import Control, Refused
+from distributed_td.runners.session import Progress
+from distributed_td.service import spec
+from distributed_td.service.guard import Guard
+from distributed_td.service.messages import LONGEST_ID, Messages, Rows, Scale, read
+from distributed_td.service.prometheus import exposition
+
+_MOST_VALUES = 10**7  # entries of the table in one answer
+
+
+def make_app(control: Control, problem: Problem, token: str, path: Path) -> Guard:
+    app = FastAPI(title="distributed-td", version="1", docs_url=None, redoc_url=None)
+    messages, rng = Messages(problem), np.random.default_rng()
+
+    def current() -> tuple[Snapshot, Progress]:
+        if (latest := control.snapshot()) is None:
+            raise Refused("The run is still starting. Ask again shortly.", busy=True)
+        return latest
+
+    def accept(batch_id: str, rows: Rows) -> dict[str, Any]:
+        transitions, keys = rows
+        digest = hashlib.sha256(transitions.tobytes() + (b"" if keys is None else keys.tobytes()))
+        fresh = control.post(batch_id, digest.digest()[:16], transitions, keys)
+        return {"batch_id": batch_id, "accepted": len(transitions) * fresh, "duplicate": not fresh}
+
+    @app.get("/status", **spec.route(spec.Status))
+    def status() -> Response:
+        """How the run is doing. Counts every batch that has been acknowledged."""
+        return _json({"run_dir": str(path), "env": problem.name, **control.status()})
+
+    @app.get("/metrics", **spec.route("text/plain"))
+    def metrics() -> Response:
+        """The same figures, for Prometheus."""
+        return Response(exposition(control.status()), media_type="text/plain; version=0.0.4")
+
+    @app.get("/policy", **spec.route(spec.GreedyPolicy))
+    def policy(values: bool = False) -> Response:
+        """The greedy action in each state and, with `values`, the table."""
+        (greedy, _), progress = current()
+        if values and greedy.q.size > _MOST_VALUES:
+            raise Refused(f"The table has over {_MOST_VALUES:,} entries. Use dtd export.")
+        answer = {
+            "version": progress.policy_version,
+            "steps": progress.steps,
+            "states": plain(greedy.states.values(np.arange(len(greedy.choice)))),
+            "actions": plain(greedy.actions.values(greedy.choice)),
+        }
+        return _json(answer | {"q": greedy.q.tolist()} if values else answer)
+
+    @app.post("/act", **spec.route(spec.Actions, messages.act))
+    async def act(request: Request) -> Response:
+        """The greedy action for each observation or, with probability `epsilon`, a random one."""
+
+        def answer(body: bytes) -> dict[str, Any]:
+            asked = read(body, messages.act)
+            (greedy, _), progress = current()
+            mask = problem.model.mask if problem.model else None
+            actions = greedy.act_batch(asked.observations)
+            for place in np.flatnonzero(rng.random(len(actions)) < asked.epsilon).tolist():
+                row = None if mask is None else mask[greedy.states.find(asked.observations[place])]
+                options = greedy.actions.size if row is None else np.flatnonzero(row)
+                actions[place] = greedy.actions.value(int(rng.choice(options)))
+            return {"actions": plain(actions), "version": progress.policy_version}
+
+        return await _with_body(request, answer)
+
+    @app.post("/transitions", **spec.route(spec.Receipt, messages.batch))
+    async def transitions(request: Request) -> Response:
+        """Add a batch to replay: whole or not at all, on disk before the answer, once per id."""
+        return await _with_body(request, lambda body: accept(*messages.read_batch(body)))
+
+    @app.post("/transitions/binary", **spec.route(spec.Receipt, bytes))
+    async def binary_transitions(
+        request: Request, batch_id: Annotated[str, Query(min_length=1, max_length=LONGEST_ID)]
+    ) -> Response:
+        """The same, as little-endian rows of 20 bytes: int32 state, int32 next_state, float64
+        reward, uint16 action, uint8 terminated, and a byte that is ignored."""
+        return await _with_body(request, lambda body: accept(batch_id, messages.read_binary(body)))
+
+    @app.post("/scale", **spec.route(Scale, Scale))
+    async def scale(request: Request) -> Response:
+        """Change the number of actors. Learning goes on meanwhile."""
+
+        def answer(body: bytes) -> Scale:
+            wanted: Scale = read(body, Scale)
+            control.scale(wanted.actors)
+            return wanted
+
+        return await _with_body(request, answer)
+
+    @app.post("/stop", **spec.route(spec.Stopping))
+    def stop() -> Response:
+        """Save the run and end it."""
+        control.stop()
+        return _json(spec.Stopping(True))
+
+    for kind in (InputError, RunError, Refused, RequestValidationError):
+        app.add_exception_handler(kind, _refusal)
+    spec.complete(app)
+    return Guard(app, token)
+
+
+async def _with_body(request: Request, answer: Callable[[bytes], Any]) -> Response:
+    body = await request.body()
+    return await run_in_threadpool(lambda: _json(answer(body)))
+
+
+def _json(content: Any, code: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), code, headers, "application/json")
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return _json({"detail": f"{first['loc'][-1]}: {first['msg']}."}, 422)
+    if isinstance(error, Refused) and error.busy:
+        return _json({"detail": str(error)}, 429, {"Retry-After": "1"})
+    code = 409 if isinstance(error, Refused) else 422 if isinstance(error, InputError) else 507
+    return _json({"detail": str(error).encode(errors="replace").decode()}, code)

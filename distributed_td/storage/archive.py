@@ -1,0 +1,35 @@
+"""Nested dicts of arrays and JSON values, as one .npz file that holds no pickle."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distributed_td.storage.documents import FORMAT, current, replacing, stored
+
+
+def write_archive(path: Path, tree: dict[str, Any]) -> None:
+    """The array `index` holds the tree as JSON, with each array replaced by its name."""
+    arrays: dict[str, Any] = {}
+
+    def split(node: Any, name: str) -> Any:
+        if isinstance(node, dict):
+            return {key: split(part, f"{name}.{key}") for key, part in node.items()}
+        if isinstance(node, np.ndarray):
+            arrays[name[1:]] = node
+            return {"$array": name[1:]}
+        return node
+
+    index = json.dumps({"format": FORMAT, **split(tree, "")})
+    with replacing(path) as file:
+        np.savez(file, index=np.frombuffer(index.encode(), np.uint8), allow_pickle=False, **arrays)
+
+
+def read_archive(path: Path) -> dict[str, Any]:
+    with stored(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+
+        def join(node: dict[str, Any]) -> Any:
+            return archive[node["$array"]] if "$array" in node else node
+
+        return current(path, json.loads(archive["index"].tobytes(), object_hook=join))

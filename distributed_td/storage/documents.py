@@ -1,0 +1,70 @@
+"""Versioned files, written so that a crash or a full disk leaves the old one whole."""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from distributed_td.errors import InputError, RunError
+
+FORMAT = 1
+"""The version of everything in a run directory."""
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete and on disk."""
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        draft.unlink(missing_ok=True)
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. What was saved before is unharmed."
+        ) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def stored(path: Path) -> Iterator[None]:
+    """Turns whatever a damaged file makes its reader raise into a message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} is damaged or is not part of a run ({type(error).__name__}: {error}). "
+            "Restore it from a copy, or train again."
+        ) from None
+
+
+def write_json(path: Path, content: dict[str, Any], mode: int = 0o666) -> None:
+    with replacing(path, mode) as file:
+        file.write(json.dumps({"format": FORMAT, **content}, indent=2).encode() + b"\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with stored(path):
+        return current(path, json.loads(path.read_bytes()))
+
+
+def current(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    version = content["format"]
+    if version != FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this distributed-td reads format {FORMAT}. "
+            "Upgrade distributed-td."
+        )
+    return {key: value for key, value in content.items() if key != "format"}
