@@ -35,7 +35,7 @@ def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
 
 
 def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _refusal(name: str, value: Any, kind: str, low: float, high: float) -> InputError:

@@ -28,16 +28,16 @@ LIST = np.dtype([("first", np.uint32), ("size", np.uint32), ("room", np.uint32)]
 
 
 class Factors(NamedTuple):
-    """The LU factors of I − P. All but `index`, `weight` and `order` must start as zeros.
+    """The LU factors of I − P. All but `neighbor`, `weight` and `order` must start as zeros.
 
     List 2s holds the states that s leads to, and list 2s + 1 those that lead to s. They lie in
-    `index` and `weight`, and move to the free end when they outgrow their room. `anchored` marks
+    `neighbor` and `weight`, and move to the free end when they outgrow their room. `anchored` marks
     one state of each closed class, whose equation is replaced by x = b.
     """
 
     states: np.ndarray
     lists: np.ndarray
-    index: np.ndarray
+    neighbor: np.ndarray
     weight: np.ndarray
     order: np.ndarray
     anchored: np.ndarray
@@ -46,9 +46,9 @@ class Factors(NamedTuple):
 @inline
 def _add(factors: Factors, free: int, source: int, target: int, amount: float) -> int:
     """Add to an entry of the row whose places are noted. Returns the new free end, or −1."""
-    index, weight = factors.index, factors.weight
+    neighbor, weight = factors.neighbor, factors.weight
     row, place = factors.lists[2 * source], np.uint32(factors.states[target].place)
-    if place < row.size and index[row.first + place] == target:
+    if place < row.size and neighbor[row.first + place] == target:
         weight[row.first + place] += amount
         return free
     factors.states[target].place = row.size
@@ -57,15 +57,15 @@ def _add(factors: Factors, free: int, source: int, target: int, amount: float) -
         entries = factors.lists[2 * target + 1] if side else row
         if entries.size == entries.room:
             entries.room = 2 * entries.room + 2
-            if free < 0 or free + entries.room > len(index):
+            if free < 0 or free + entries.room > len(neighbor):
                 entries.room = entries.size
                 return -1
             for entry in range(entries.size):
-                index[free + entry] = index[entries.first + entry]
+                neighbor[free + entry] = neighbor[entries.first + entry]
                 weight[free + entry] = weight[entries.first + entry]
             entries.first = free
             free += entries.room
-        index[entries.first + entries.size] = source if side else target
+        neighbor[entries.first + entries.size] = source if side else target
         weight[entries.first + entries.size] = amount
         entries.size += 1
     return free
@@ -74,35 +74,35 @@ def _add(factors: Factors, free: int, source: int, target: int, amount: float) -
 @inline
 def _take_out(factors: Factors, free: int, state: int) -> int:
     """Send all that enters a state straight on to where it leads. Returns as `_add` does."""
-    states, index, weight = factors.states, factors.index, factors.weight
+    states, neighbor, weight = factors.states, factors.neighbor, factors.weight
     row, column = factors.lists[2 * state], factors.lists[2 * state + 1]
     pivot = states[state].leak
     for entry in range(row.first, row.first + row.size):
         pivot += weight[entry]
-        states[index[entry]].sources -= 1
+        states[neighbor[entry]].sources -= 1
     if pivot < _CLOSED:
         factors.anchored[state], row.size = True, 0
         pivot = states[state].leak = 1.0
     states[state].pivot = pivot
     listed, column.size = column.size, 0
     for link in range(column.first, column.first + listed):
-        source = np.int64(index[link])
+        source = np.int64(neighbor[link])
         if states[source].pivot:
             continue
-        other = factors.lists[2 * source]
-        for place in range(other.size):
-            states[index[other.first + place]].place = place
-        other.size -= 1
-        gap, last = other.first + np.uint32(states[state].place), other.first + other.size
+        updated = factors.lists[2 * source]
+        for place in range(updated.size):
+            states[neighbor[updated.first + place]].place = place
+        updated.size -= 1
+        gap, last = updated.first + np.uint32(states[state].place), updated.first + updated.size
         share = weight[gap] / pivot
-        index[gap], weight[gap] = index[last], weight[last]
-        states[index[gap]].place = states[state].place
-        index[column.first + column.size], weight[column.first + column.size] = source, share
+        neighbor[gap], weight[gap] = neighbor[last], weight[last]
+        states[neighbor[gap]].place = states[state].place
+        neighbor[column.first + column.size], weight[column.first + column.size] = source, share
         column.size += 1
         states[source].leak += share * states[state].leak
         for entry in range(row.first, row.first + row.size):
-            if index[entry] != source:
-                free = _add(factors, free, source, np.int64(index[entry]), share * weight[entry])
+            if neighbor[entry] != source:
+                free = _add(factors, free, source, np.int64(neighbor[entry]), share * weight[entry])
     return free
 
 
@@ -110,21 +110,21 @@ def _take_out(factors: Factors, free: int, state: int) -> int:
 def eliminate(chain: Chain, factors: Factors, budget: float) -> int:
     """Factor a chain within about `budget` operations, cheapest states first."""
     states, order = factors.states, factors.order
-    free = done = np.int64(0)
+    free = done = 0  # passed on as int64, or Numba would compile callees for the literal too
     for state in range(len(order)):
         order[state], states[state].leak = state, chain.leak[state]
         for entry in range(chain.offsets[state], chain.offsets[state + 1]):
             target = np.int64(chain.targets[entry])
             if target != state:
-                free = _add(factors, free, state, target, chain.weights[entry])
+                free = _add(factors, np.int64(free), state, target, chain.weights[entry])
     affordable = 1.0
     while done < len(order):
         before = done
         for turn in range(before, len(order)):
-            state = np.int64(order[turn])
+            state = order[turn]
             cost = np.float64(states[state].sources) * factors.lists[2 * state].size
             if cost <= affordable:
-                free = _take_out(factors, free, state)
+                free = _take_out(factors, np.int64(free), np.int64(state))
                 budget -= cost
                 if free < 0:
                     return OUT_OF_ROOM
@@ -140,17 +140,17 @@ def eliminate(chain: Chain, factors: Factors, budget: float) -> int:
 @kernel
 def substitute(factors: Factors, b: np.ndarray, x: np.ndarray) -> None:
     """Turn `x`, a copy of `b`, into the solution."""
-    index, weight, order = factors.index, factors.weight, factors.order
+    neighbor, weight, order = factors.neighbor, factors.weight, factors.order
     for turn in range(len(order)):
         state = order[turn]
         if factors.anchored[state]:
             x[state] = b[state]
         column = factors.lists[2 * state + 1]
         for entry in range(column.first, column.first + column.size):
-            x[index[entry]] += weight[entry] * x[state]
+            x[neighbor[entry]] += weight[entry] * x[state]
     for turn in range(len(order)):
         state = order[len(order) - 1 - turn]
         row, total = factors.lists[2 * state], x[state]
         for entry in range(row.first, row.first + row.size):
-            total += weight[entry] * x[index[entry]]
+            total += weight[entry] * x[neighbor[entry]]
         x[state] = total / factors.states[state].pivot

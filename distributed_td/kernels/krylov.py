@@ -3,7 +3,7 @@
 import numpy as np
 
 from distributed_td.kernels.jit import inline, kernel
-from distributed_td.kernels.planning import Chain
+from distributed_td.kernels.planning import Chain, expect
 
 
 @kernel
@@ -26,6 +26,7 @@ def sweep(chain: Chain, b: np.ndarray, x: np.ndarray) -> tuple[float, float]:
     for state in range(len(x)):
         total, end = b[state] if len(b) else 0.0, chain.offsets[state + 1]
         while entry < end:
+            expect(chain, entry, x)
             total += chain.weights[entry] * x[chain.targets[entry]]
             entry += np.uint64(1)
         change = total - x[state]

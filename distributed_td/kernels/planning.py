@@ -8,7 +8,7 @@ from distributed_td.kernels.jit import inline, kernel
 from distributed_td.kernels.machine import prefetch
 
 ROUNDING = 8e-15  # sums that differ by less than this share are taken as equal
-_AHEAD = 48  # outcomes between asking memory for a value and needing it
+_AHEAD = 48  # entries between asking memory for a value and needing it
 _NEGLIGIBLE = 1e-40  # probability mass that is dropped, long before it turns subnormal
 
 
@@ -49,6 +49,14 @@ def _legal(model: Dynamics, pair: int) -> bool:
 
 
 @inline
+def expect(chain: Chain, entry: int, values: np.ndarray) -> None:
+    """Start loading the value that a pass through the entries will soon need."""
+    ahead = np.uint64(entry) + np.uint64(_AHEAD)
+    if ahead < np.uint64(len(chain.targets)):
+        prefetch(values, chain.targets[ahead])
+
+
+@inline
 def _back_up(
     model: Dynamics, state: int, gamma: float, v: np.ndarray, q: np.ndarray, scattered: bool
 ) -> float:
@@ -83,7 +91,7 @@ def _back_up(
 def back_up(model: Dynamics, gamma: float, v: np.ndarray, q: np.ndarray) -> None:
     """Fill `q` with the action values of `v`."""
     for state in range(len(q)):
-        _back_up(model, state, gamma, v, q[state], len(v) > 0)
+        _back_up(model, state, gamma, v, q[state], True)
 
 
 @kernel
@@ -182,7 +190,7 @@ def follow(
                 spread += _legal(model, pair)
             spread = epsilon / spread
         elif len(choice):
-            low, count = chosen, np.int64(chosen >= low)
+            low, count = chosen, 1 if chosen >= low else 0
         reward = size = ended = 0.0
         stuck = True
         for pair in range(low, low + count):
@@ -212,7 +220,7 @@ def follow(
         chain.leak[state] = 1.0 if stuck else (1.0 - gamma) + gamma * ended
         # A fair bet must come to exactly 0, or repeating it forever would be worth ±inf.
         chain.reward[state] = reward if abs(reward) > ROUNDING * size else 0.0
-    return entries
+    return int(entries)
 
 
 @kernel
@@ -240,6 +248,7 @@ def advance(
             crowd.mass[state] = 0.0
             collected += mass * chain.reward[state]
             for entry in range(chain.offsets[state], chain.offsets[state + 1]):
+                expect(chain, entry, spare.mass)
                 target, flow = chain.targets[entry], mass * chain.weights[entry]
                 if flow > _NEGLIGIBLE:
                     spare.states[arrived] = target

@@ -78,7 +78,7 @@ class Equations:
             factors = Factors(
                 states=np.zeros(states, elimination.STATE),
                 lists=np.zeros(2 * states, elimination.LIST),
-                index=np.empty(room, np.uint32),
+                neighbor=np.empty(room, np.uint32),
                 weight=np.empty(room),
                 order=np.empty(states, np.int32),
                 anchored=np.zeros(states, bool),
