@@ -17,18 +17,30 @@ if TYPE_CHECKING:
         resume,
         serve,
         solve,
+        table_error,
         train,
+        write_report,
     )
     from distributed_td.envs.model import Model
+    from distributed_td.envs.model_env import ModelEnv
     from distributed_td.evaluation.bands import band
+    from distributed_td.experiments.catalog import run_experiment
     from distributed_td.planning.exact import action_values, policy_values
     from distributed_td.policy import Policy
+    from distributed_td.report.charts import Chart, GridMap, Line
+    from distributed_td.report.demonstration import Claim, Demonstration
     from distributed_td.run import Interrupted, Run, Study
 
 __all__ = [
+    "Chart",
+    "Claim",
+    "Demonstration",
+    "GridMap",
     "InputError",
     "Interrupted",
+    "Line",
     "Model",
+    "ModelEnv",
     "Policy",
     "Run",
     "RunError",
@@ -43,18 +55,25 @@ __all__ = [
     "policy_values",
     "ray_cluster",
     "resume",
+    "run_experiment",
     "serve",
     "solve",
+    "table_error",
     "train",
+    "write_report",
 ]
 
 # Names are imported when first used, so that `dtd --help` loads no NumPy. The rest are in `api`.
 _HOMES = {
+    **dict.fromkeys(("Chart", "GridMap", "Line"), "report.charts"),
+    **dict.fromkeys(("Claim", "Demonstration"), "report.demonstration"),
     "Model": "envs.model",
+    "ModelEnv": "envs.model_env",
     "Policy": "policy",
     "action_values": "planning.exact",
     "band": "evaluation.bands",
     "policy_values": "planning.exact",
+    "run_experiment": "experiments.catalog",
 }
 
 

@@ -4,12 +4,14 @@ Each function imports its machinery when it is called, so that loading a policy 
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from distributed_td.errors import InputError
 from distributed_td.limits import memory_limit
 from distributed_td.run import Interrupted, Run, Study
 from distributed_td.settings import make_settings, read_options
@@ -107,6 +109,16 @@ def model_of(env: Any, **options: Any) -> "Model":
         return modeled(env, settings)[1]
 
 
+def table_error(model: "Model", q: np.ndarray, target: np.ndarray) -> float:
+    """The root mean square of `q` − `target`, over the legal pairs that an episode can reach."""
+    from distributed_td.planning.exact import reachable
+
+    counted = reachable(model)[:, None] & (
+        np.ones(q.shape, bool) if model.mask is None else model.mask
+    )
+    return float(np.sqrt(np.mean(np.square(q[counted] - target[counted]))))
+
+
 def load(run: Place) -> Any:
     """A saved Run, or a Study if it has many seeds. Runs none of the user's code."""
     path = find_run(run)
@@ -122,6 +134,22 @@ def evaluate(run: Place | Run, episodes: int = 1000, **options: Any) -> dict[str
     """See `Run.evaluate`."""
     loaded = Run(read_result(run)) if isinstance(run, str | os.PathLike) else run
     return loaded.evaluate(episodes, **options)
+
+
+def write_report(
+    *runs: Place | Run | Study, out: Place, labels: Sequence[str] | None = None
+) -> Path:
+    """Write one self-contained page on a run, or comparing several. Gives its path.
+
+    `labels` name the runs in its charts; by default their folders do.
+    """
+    if not runs:
+        raise InputError("A report needs a run. Give at least one.")
+    loaded = [run if isinstance(run, Run | Study) else load(run) for run in runs]
+    from distributed_td.report import reports
+
+    reports.write_report([run.results for run in loaded], Path(out), labels)
+    return Path(out)
 
 
 def ray_cluster(address: str | None = None) -> AbstractContextManager[None]:

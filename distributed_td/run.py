@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,10 +14,32 @@ from distributed_td.settings import read_options
 from distributed_td.storage.folder import MODEL, Place, read_record
 from distributed_td.storage.results import Result, Results
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _OF_THE_ENV = ("env_args", "time_limit", "stepping")
 
 
-class Run(Result):
+class _Shown:
+    """The charts of a Run or a Study."""
+
+    @property
+    def results(self) -> Results:
+        raise NotImplementedError
+
+    def plot(self, *names: str) -> list["Figure"]:
+        """matplotlib figures: of the named charts, such as `gap`, or else of all that it has."""
+        from distributed_td.report.reports import figures_of
+
+        return figures_of(self.results, names)
+
+    def _repr_html_(self) -> str:
+        from distributed_td.report.reports import notebook_html
+
+        return notebook_html(self.results)
+
+
+class Run(Result, _Shown):
     """A learned or solved policy, with all that was measured on the way. See `Result`."""
 
     def __init__(self, result: Result, env: Any = None, env_args: Any = None) -> None:
@@ -28,6 +50,10 @@ class Run(Result):
     def q(self) -> np.ndarray:
         """The table, states by actions. `policy.allowed` tells which entries count."""
         return self.policy.q
+
+    @property
+    def results(self) -> Results:
+        return Results([self], self.summary)
 
     def evaluate(self, episodes: int = 1000, env: Any = None, **options: Any) -> dict[str, Any]:
         """Play the greedy policy: its mean return with a 95% interval, and its exact value.
@@ -71,7 +97,7 @@ class Run(Result):
         return f"Run({_brief(self.summary)})"
 
 
-class Study:
+class Study(_Shown):
     """The runs of many seeds.
 
     Attributes:
@@ -84,6 +110,10 @@ class Study:
         self.summary = results.summary
 
     @property
+    def results(self) -> Results:
+        return Results(list(self.runs), self.summary)
+
+    @property
     def q(self) -> np.ndarray:
         """The tables, seeds by states by actions."""
         return np.stack([run.q for run in self.runs])
@@ -91,14 +121,14 @@ class Study:
     @property
     def returns(self) -> np.ndarray:
         """Training returns, seeds by episodes, as far as every seed got."""
-        return Results(list(self.runs), self.summary).returns()[0]
+        return self.results.returns()[0]
 
     def band(self, metric: str = "returns") -> tuple[np.ndarray, Band]:
         """A curve's x values, and its mean over the seeds with a 95% interval.
 
         `returns` runs over episodes. Any column of `Run.history`, such as `gap`, runs over steps.
         """
-        x, samples = Results(list(self.runs), self.summary).curves(metric)
+        x, samples = self.results.curves(metric)
         return x, band(samples)
 
     def __len__(self) -> int:

@@ -1,21 +1,16 @@
 """What each command does: one call of the API, and its answer as data and as text."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import distributed_td as dtd
-from distributed_td.cli import display
+from distributed_td.cli import display, showing
+from distributed_td.cli.answer import Answer
 from distributed_td.cli.progress import ProgressLine
 from distributed_td.settings import read_config, read_options
 from distributed_td.storage.folder import fresh_path
 
 _LISTED_STATES = 10_000
-
-
-class Answer(NamedTuple):
-    data: dict[str, Any]
-    text: str
-    interrupted: bool = False
 
 
 def train(env: str, out: str | None, **options: Any) -> Answer:
@@ -105,6 +100,8 @@ COMMANDS: dict[str, Callable[..., Answer]] = {
         solve,
         evaluate,
         export,
+        showing.report,
+        showing.experiment,
         status,
         scale,
         stop,

@@ -17,7 +17,7 @@ from distributed_td.errors import InputError, RunError
 from distributed_td.learning.tables import Snapshot
 from distributed_td.runners.control import Control, Refused
 from distributed_td.runners.session import Progress
-from distributed_td.service import spec
+from distributed_td.service import page, spec
 from distributed_td.service.guard import Guard
 from distributed_td.service.messages import LONGEST_ID, Messages, Rows, Scale, read
 from distributed_td.service.prometheus import exposition
@@ -28,6 +28,7 @@ _MOST_VALUES = 10**7  # entries of the table in one answer
 def make_app(control: Control, problem: Problem, token: str, path: Path) -> Guard:
     app = FastAPI(title="distributed-td", version="1", docs_url=None, redoc_url=None)
     messages, rng = Messages(problem), np.random.default_rng()
+    easel = page.Easel(control, problem)
 
     def current() -> tuple[Snapshot, Progress]:
         if (latest := control.snapshot()) is None:
@@ -39,6 +40,16 @@ def make_app(control: Control, problem: Problem, token: str, path: Path) -> Guar
         digest = hashlib.sha256(transitions.tobytes() + (b"" if keys is None else keys.tobytes()))
         fresh = control.post(batch_id, digest.digest()[:16], transitions, keys)
         return {"batch_id": batch_id, "accepted": len(transitions) * fresh, "duplicate": not fresh}
+
+    @app.get("/", **spec.route("text/html"))
+    def live_page() -> Response:
+        """The live page. So that a link can open it, it also takes the token as `?token=`."""
+        return Response(page.live_page(problem), headers=page.HEADERS, media_type="text/html")
+
+    @app.get("/charts", **spec.route(page.Drawings))
+    def charts() -> Response:
+        """The live page's charts, as SVG. They are redrawn at most every few seconds."""
+        return _json(easel.drawings())
 
     @app.get("/status", **spec.route(spec.Status))
     def status() -> Response:

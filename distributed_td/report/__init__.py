@@ -1,0 +1,1 @@
+"""Charts, and the pages that show them. Only the modules that draw import matplotlib."""

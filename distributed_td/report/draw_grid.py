@@ -1,0 +1,111 @@
+"""Drawing a GridMap."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_rgb
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from distributed_td.report import style
+from distributed_td.report.charts import GridMap
+
+_MOST_MARKED = 32  # cells a side, beyond which arrows and letters would be too small to read
+_MOST_PIXELS = 250
+_PLAIN = {"#": "#3a3a3a", "H": "#bdbdbd", "X": "#bdbdbd", "G": "#f7e9a0"}
+_ARROW: dict[str, Any] = {  # half a cell long
+    **{"angles": "xy", "scale_units": "xy", "units": "xy", "pivot": "middle", "scale": 2},
+    **{"width": 0.06, "headwidth": 4, "headlength": 4, "headaxislength": 3.6},
+}
+_LETTER = style.LITERAL | {"ha": "center", "va": "center_baseline", "weight": "bold", "zorder": 4}
+
+
+def draw_grid(figure: Figure, picture: GridMap) -> None:
+    height, width = picture.cells.shape
+    across = style.WIDTH - (0.6 if picture.values is None else 1.5)
+    cell = min(across / width, 2.8 / height)  # inches
+    figure.set_size_inches(style.WIDTH, max(cell * height, 0.8) + 0.85)
+    axes = figure.add_subplot()
+    style.label_axes(axes, "Column", "Row")
+    axes.grid(False)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    colors = _colors(figure, axes, picture)
+    extent = (-0.5, width - 0.5, height - 0.5, -0.5)
+    axes.imshow(_coarser(colors), extent=extent, interpolation="none", origin="upper")
+    axes.set_aspect("equal" if min(height, width) * cell > 0.1 else "auto")
+    if max(height, width) <= _MOST_MARKED:
+        axes.hlines(np.arange(height - 1) + 0.5, -0.5, width - 0.5, "white", linewidth=0.6)
+        axes.vlines(np.arange(width - 1) + 0.5, -0.5, height - 0.5, "white", linewidth=0.6)
+        ink = np.where(colors @ [0.3, 0.6, 0.1] < 0.5, "white", style.INK)
+        _mark(axes, picture, ink, 72 * cell)
+    _draw_paths(figure, axes, picture)
+    axes.set(xlim=extent[:2], ylim=extent[2:])
+
+
+def _colors(figure: Figure, axes: Axes, picture: GridMap) -> np.ndarray:
+    """Of each cell: its value's where it has one, and otherwise its kind's."""
+    colors = np.full((*picture.cells.shape, 3), 0.94)
+    for letter, color in _PLAIN.items():
+        colors[picture.cells == letter] = to_rgb(color)
+    values = picture.values
+    if values is not None and (known := ~np.isnan(values)).any():
+        scale = ScalarMappable(
+            Normalize(np.nanmin(values), np.nanmax(values)), colormaps["viridis"]
+        )
+        bar = figure.colorbar(scale, cax=axes.inset_axes((1.04, 0, 0.04, 1)))
+        bar.ax.yaxis.set_major_formatter(style.tick)
+        style.label_axes(bar.ax, "", picture.value_label)
+        if bar.solids is not None:
+            bar.solids.set(rasterized=False, edgecolor="face")
+        colors[known] = scale.to_rgba(values[known])[:, :3]
+    return colors
+
+
+def _coarser(colors: np.ndarray) -> np.ndarray:
+    """Means over blocks of cells, so that a huge grid makes a small file."""
+    for axis in (0, 1):
+        if (size := colors.shape[axis]) > _MOST_PIXELS:
+            edges = np.arange(_MOST_PIXELS + 1) * size // _MOST_PIXELS
+            counts = np.expand_dims(np.diff(edges), (1 - axis, 2))
+            colors = np.add.reduceat(colors, edges[:-1], axis) / counts
+    return colors.clip(0, 1)
+
+
+def _mark(axes: Axes, picture: GridMap, ink: np.ndarray, points: float) -> None:
+    """Arrows, a ring for staying put, and the letters of special cells. A cell is `points` wide."""
+    moves = np.full((*ink.shape, 2), np.nan) if picture.choice is None else picture.arrows
+    acts = ~np.isnan(moves[..., 0])
+    stays = acts & ~moves.any(axis=-1)
+    if (goes := acts & ~stays).any():
+        rows, columns = np.nonzero(goes)
+        down, right = moves[goes].T
+        axes.quiver(columns, rows, right, down, color=ink[goes].tolist(), **_ARROW)
+    if stays.any():
+        rows, columns = np.nonzero(stays)
+        axes.scatter(columns, rows, (points / 4) ** 2, "none", edgecolors=ink[stays].tolist())
+    for row, column in np.argwhere(~np.isin(picture.cells, [".", "#"])):
+        shift = 0.3 * acts[row, column]
+        size, letter = min(10, points * (0.3 if shift else 0.55)), str(picture.cells[row, column])
+        axes.text(column - shift, row - shift, letter, size=size, color=ink[row, column], **_LETTER)
+
+
+def _draw_paths(figure: Figure, axes: Axes, picture: GridMap) -> None:
+    entries = []
+    for number, (label, states) in enumerate(picture.paths.items()):
+        points = np.column_stack(np.divmod(states, picture.cells.shape[1])).astype(np.float64)
+        if len(points) > 1:  # keeps clear of the letters in the first and last cells
+            points[[0, -1]] += 0.35 * np.sign(points[[1, -2]] - points[[0, -1]])
+        points += 0.36 * ((number + 0.5) / len(picture.paths) - 0.5)  # and of the other paths
+        (handle,) = axes.plot(
+            *(points[:, 1], points[:, 0]),
+            color=style.PALETTE[number % len(style.PALETTE)],
+            linewidth=2.4,
+            linestyle=("-", (0, (3, 1)))[number % 2],
+        )
+        entries.append((handle, label))
+    if entries:
+        style.add_legend(figure, entries)

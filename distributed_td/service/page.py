@@ -1,0 +1,93 @@
+"""The live page of a running job: its markup, and its charts, drawn only when it asks."""
+
+import base64
+import hashlib
+import threading
+import time
+from importlib.resources import files
+
+from msgspec import Struct
+
+from distributed_td.envs.problem import Problem
+from distributed_td.report import markup
+from distributed_td.report.text import printable
+from distributed_td.report.views import Subject, pictures_of, value_map
+from distributed_td.runners.control import Control
+from distributed_td.settings import MAX_ACTORS
+
+_DRAWING_SHARE = 0.05  # of the time, at most, however many pages are open
+_SHORTEST_REST = 2.0  # seconds
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+_SCRIPT = _asset("live.js")
+_POLICY = (
+    f"default-src 'none'; script-src {_allowed(_SCRIPT)}; style-src {_allowed(markup.STYLE)}; "
+    "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'"
+)
+HEADERS = {
+    "Content-Security-Policy": f"{_POLICY}; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",  # the page's address holds the token
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Drawing(Struct):
+    name: str
+    title: str
+    caption: str
+    svg: str
+
+
+class Drawings(Struct):
+    """`steps` is how far the run had come."""
+
+    steps: int
+    charts: list[Drawing]
+
+
+def live_page(problem: Problem) -> str:
+    body = _asset("live.html").format(most_actors=MAX_ACTORS if problem.steppable else 0)
+    return markup.document(
+        "live page", problem.name, [body, f"<script>{_SCRIPT}</script>"], _POLICY
+    )
+
+
+class Easel:
+    """Keeps the latest charts. Drawing holds the driver's GIL, so it rests after each round."""
+
+    def __init__(self, control: Control, problem: Problem) -> None:
+        self._control, self._grid = control, problem.model.grid if problem.model else None
+        self._latest, self._next = Drawings(0, []), 0.0
+        self._busy = threading.Lock()
+
+    def drawings(self) -> Drawings:
+        if time.monotonic() >= self._next and self._busy.acquire(blocking=False):
+            try:
+                self._redraw()
+            finally:
+                self._busy.release()
+        return self._latest
+
+    def _redraw(self) -> None:
+        history = [dict(row) for row in list(self._control.history)]  # the driver writes on
+        if not history or history[-1]["steps"] == self._latest.steps:
+            return
+        from distributed_td.report.figures import svg_of
+
+        began = time.thread_time()
+        pictures = pictures_of([Subject("", history)])
+        if self._grid and (latest := self._control.snapshot()):
+            pictures.append(value_map(self._grid, *latest[0]))
+        charts = [Drawing(p.name, printable(p.title), p.caption, svg_of(p)) for p in pictures]
+        self._latest = Drawings(history[-1]["steps"], charts)
+        rest = (time.thread_time() - began) / _DRAWING_SHARE
+        self._next = time.monotonic() + max(_SHORTEST_REST, rest)
