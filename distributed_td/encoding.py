@@ -235,6 +235,21 @@ def restore_encoding(state: dict[str, Any]) -> Encoding:
     return kinds[state["kind"]](**{name: item for name, item in state.items() if name != "kind"})
 
 
+def translate(own: Encoding, other: Encoding, what: str) -> np.ndarray:
+    """The index in an environment's encoding of each value of `own`, added there if need be."""
+    values = own.values(np.arange(own.size))
+    try:
+        if isinstance(other, Range) and isinstance(values, np.ndarray):
+            return other.find_all(values)
+        meant = (label_value(value) if isinstance(value, str) else value for value in values)
+        return np.array([other.add(value) for value in meant], np.int64)
+    except InputError as error:
+        raise InputError(
+            f"One of the {what} is not the environment's: {error}. They must be the "
+            "environment's own observations and actions."
+        ) from None
+
+
 def plain(value: Any) -> Any:
     """An observation or action as JSON holds it: numbers, text, lists and dicts."""
     if isinstance(value, np.ndarray | np.generic):

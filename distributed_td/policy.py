@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from distributed_td.encoding import UNSEEN, Encoding, Range, as_text, label_value, restore_encoding
+from distributed_td.encoding import UNSEEN, Encoding, as_text, restore_encoding, translate
 from distributed_td.errors import InputError
 
 
@@ -81,8 +81,8 @@ class Policy:
 
         A policy from a log knows only that log's labels. States that it lacks get no choice.
         """
-        rows = _translate(self.states, len(self.choice), states, "state")
-        columns = _translate(self.actions, self.actions.size, actions, "action")
+        rows = translate(self.states, states, "policy's states")[: len(self.choice)]
+        columns = translate(self.actions, actions, "policy's actions")
         q, allowed = (
             np.zeros((states.size, actions.size)),
             np.zeros((states.size, actions.size), bool),
@@ -127,20 +127,3 @@ def _no_answer(observation: Any) -> InputError:
     return InputError(
         f"The policy has no action for {as_text(observation)}: the log shows none taken there."
     )
-
-
-def _translate(own: Encoding, count: int, other: Encoding, what: str) -> np.ndarray:
-    """The index in `other` of each of the first `count` values of `own`."""
-    try:
-        values = own.values(np.arange(count))
-        if isinstance(other, Range):
-            return other.find_all(values)
-        return np.array(
-            [
-                other.add(label_value(value) if isinstance(value, str) else value)
-                for value in values
-            ],
-            np.int64,
-        )
-    except InputError as error:
-        raise InputError(f"A {what} does not belong to this environment: {error}.") from None

@@ -84,7 +84,7 @@ class Settings:
         None,
         "Behavior",
         "The probability of a random action. By default 0.3 off-policy, 0.1 on-policy and 0 under "
-        "--behavior; actors each get their own, from 0.05 to 0.5.",
+        "--behavior; actors each get their own, from 0.1 to 0.25.",
     )
     epsilon_decay: Rate = _option(1.0, "Behavior", "Multiply ε by this after each episode.")
     epsilon_min: Unit = _option(0.0, "Behavior", "The floor under a decaying ε.")
@@ -135,7 +135,7 @@ class Settings:
     epsilon_ladder: bool = _option(
         False,
         "Actors",
-        "Give actor i of N the Ape-X rate ε^(1 + 7i/(N − 1)); ε is 0.4 by default.",
+        "Give actor i of N the Ape-X ε^(1 + 7i/(N − 1)), by default from 0.4.",
     )
     policy_lag: Annotated[int, Meta(ge=0, le=2**62)] = _option(
         0, "Actors", "Actors act on the policy of this many broadcasts ago."

@@ -2,7 +2,7 @@
 
 An update sets Q(s, a) to the mean Q-learning target over all that is stored for the pair. A second,
 hopeful table steers exploration: in it each pair also has a made-up outcome, worth more than any
-value seen, whose share shrinks as real ones come in.
+value seen, whose share shrinks as real ones come in; and a bonus for the noise in its target.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from distributed_td.kernels.jit import inline, kernel
 from distributed_td.kernels.rules import MOST_VISITS, Tables
 
 # `first` and `link` chain a pair's entries. Entry 0 is never used, so 0 ends a chain.
-PAIR = np.dtype([("count", "i8"), ("reward_sum", "f8"), ("first", "i8")])
+PAIR = np.dtype([("count", "i8"), ("reward_sum", "f8"), ("square_sum", "f8"), ("first", "i8")])
 ENTRY = np.dtype([("successor", "i4"), ("link", "i4"), ("count", "i8")])  # as in a Model
 STATE = np.dtype([("value", "f8"), ("hope", "f8"), ("listed", "?"), ("valued", "?")], align=True)
 TALLY = np.dtype(
@@ -38,6 +38,7 @@ class Outlook(NamedTuple):
     initial: float  # the value of a state that has never been left
     dream: float  # the worth of the made-up outcome
     weight: float  # as how many real outcomes it counts
+    doubt: float  # standard errors of the target that are added to the hope
 
 
 @kernel
@@ -64,6 +65,7 @@ def count_transitions(counts: Counts, transitions: np.ndarray, times: np.ndarray
         entries[np.uint64(entry)].count += weight
         pair.count += weight
         pair.reward_sum += weight * row.reward
+        pair.square_sum += weight * row.reward**2
         tally.written += weight
         tally.least_reward = min(tally.least_reward, row.reward)
         tally.most_reward = max(tally.most_reward, row.reward)
@@ -110,16 +112,20 @@ def _back_up(counts: Counts, tables: Tables, outlook: Outlook, state: int, actio
     """Update one pair in both tables, and give the larger change."""
     s, a = np.uint64(state), np.uint64(action)
     pair = counts.pairs[s, a]
-    values, hopes, index = 0.0, 0.0, pair.first
+    values, squares, hopes, index = 0.0, 0.0, 0.0, pair.first
     while index:
         entry = counts.entries[np.uint64(index)]
         if entry.successor >= 0:
             after = counts.states[np.uint64(entry.successor)]
-            values += entry.count * (after.value if after.valued else outlook.initial)
+            worth = after.value if after.valued else outlook.initial
+            values, squares = values + entry.count * worth, squares + entry.count * worth**2
             hopes += entry.count * (after.hope if after.valued else outlook.dream)
         index = entry.link
     value = (pair.reward_sum + outlook.gamma * values) / pair.count
+    scatter = pair.square_sum + outlook.gamma**2 * squares
+    scatter -= (pair.reward_sum**2 + (outlook.gamma * values) ** 2) / pair.count
     hope = pair.reward_sum + outlook.hope_gamma * hopes + outlook.weight * outlook.dream
+    hope += outlook.doubt * np.sqrt(max(scatter, 0.0))
     hope /= pair.count + outlook.weight
     change = max(abs(value - tables.q[s, a]), abs(hope - counts.hope[s, a]))
     tables.q[s, a], counts.hope[s, a] = value, hope

@@ -76,8 +76,8 @@ def first_epsilon(settings: Settings, behavior: Fixed | None, actor: int | None 
     elif actor is None:
         epsilon = 0.1 if settings.on_policy else 0.3
     else:
-        # Golden-ratio steps cover 0.05 to 0.5 evenly, however many actors there are or will be.
-        epsilon = round(0.5 * 0.1 ** ((0.25 + 0.618034 * actor) % 1), 3)
+        # Golden-ratio steps cover 0.1 to 0.25 evenly, however many actors there are or will be.
+        epsilon = round(0.25 * 0.4 ** ((0.25 + 0.618034 * actor) % 1), 3)
     return max(epsilon, settings.epsilon_min)
 
 

@@ -32,7 +32,8 @@ _MOST_RATIO, _AMPLE, _LARGE_RATIO = 256, 2**18, 8
 _STILL = 1e-7  # of the rewards' range
 
 # The made-up outcome: worth the best value seen plus this many ranges of the rewards seen.
-_DREAM_RANGES, _DREAM_WEIGHT = 1.0, 1.0
+_DREAM_RANGES, _DREAM_WEIGHT = 1.0, 0.02
+_DOUBT = 2.0  # standard errors of a pair's target that are added to its hope
 _ONCE_EACH = frozen(np.zeros(0, np.int64))
 
 
@@ -82,6 +83,7 @@ class CountReplay:
             initial=self.settings.initial_q,
             dream=float(tally["top"]) + _DREAM_RANGES * scale,
             weight=_DREAM_WEIGHT,
+            doubt=_DOUBT,
         )
         fresh = frozen(transitions[: int(budget)])
         tally["updates"] += replay_counts(

@@ -1,11 +1,13 @@
 """How large chunks are and how often the policy is broadcast. Neither depends on the clock."""
 
 from distributed_td.envs.problem import Problem
+from distributed_td.learning.learner import replay_kind
 from distributed_td.settings import Settings
 
 _SMALLEST = 16
 _LARGEST_COMPILED, _LARGEST_PYTHON = 2**20, 2**13
 _MOST_WORK = 2**28  # table entries read for one chunk, so that the learner stays responsive
+_SURVEY_STEPS_PER_PAIR = 16
 _EAGER_UNTIL = 2**20
 
 
@@ -14,11 +16,18 @@ class Pacing:
         self.interval, self.compiled = settings.broadcast_interval, problem.compiled
         work = int((settings.replay_ratio or 8) * problem.actions.size) + 1
         largest = _LARGEST_COMPILED if self.compiled else _LARGEST_PYTHON
+        # An optimistic policy is spent once its actor has been where it leads. So while count
+        # replay is still surveying the pairs, chunks stay small.
+        pairs = min(problem.states.size * problem.actions.size, _EAGER_UNTIL) or _EAGER_UNTIL
+        counts = replay_kind(problem, settings) == "counts"
+        self.surveyed = _SURVEY_STEPS_PER_PAIR * pairs if counts else 0
+        self.eager_until = max(_EAGER_UNTIL, 4 * self.surveyed)
         self.largest = max(_SMALLEST, min(largest, _MOST_WORK // work))
 
     def chunk(self, steps: int, actors: int, since_broadcast: int) -> int:
         """Chunks grow with the run: early on the policy changes fast, later the calls cost most."""
-        in_one_round = steps // 16 + max(0, steps - _EAGER_UNTIL) // 4
+        in_one_round = steps // 64 + max(0, steps - self.surveyed) // 16
+        in_one_round += max(0, steps - self.eager_until) // 2
         size = min(max(_SMALLEST, in_one_round // actors), self.largest)
         if self.interval is None:
             return size

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distributed_td.encoding import Encoding, Labels, label_value
-from distributed_td.errors import InputError
+from distributed_td.encoding import Encoding, Labels, translate
 from distributed_td.transitions import pack
 
 
@@ -47,10 +46,10 @@ class Log:
 
     def as_transitions(self, states: Encoding, actions: Encoding) -> tuple[np.ndarray, np.ndarray]:
         """The distinct transitions in an environment's rows and columns, and their counts."""
-        rows = translate(self.states, states, "state")
+        rows = translate(self.states, states, "log's states")
         transitions = pack(
             state=rows[self.state],
-            action=translate(self.actions, actions, "action")[self.action],
+            action=translate(self.actions, actions, "log's actions")[self.action],
             reward=self.reward_mean,
             next_state=rows[self.next_state],
             terminated=self.terminated,
@@ -61,19 +60,3 @@ class Log:
         return (
             f"Log({self.rows:,} rows, {self.states.size:,} states, {self.actions.size:,} actions)"
         )
-
-
-def translate(labels: Labels, encoding: Encoding, noun: str) -> np.ndarray:
-    """The index in an environment's encoding of each of a log's labels, added if need be."""
-    try:
-        if isinstance(labels.labels, list):
-            return np.array([encoding.add(label_value(text)) for text in labels.labels], np.int64)
-        indices = encoding.find_all(labels.labels)
-        for place in np.flatnonzero(indices < 0).tolist():
-            indices[place] = encoding.add(labels.value(place))
-        return indices
-    except InputError as error:
-        raise InputError(
-            f"One of the log's {noun}s is not the environment's: {error}. A log must hold the "
-            "environment's own observations and actions."
-        ) from None
