@@ -32,7 +32,7 @@ def change_since(old: Mark, new: Mark, q: np.ndarray, horizon: float) -> Change:
     known = len(old.choice)  # states met since then count as wholly changed
     weights = new.visits.astype(np.float64)
     weights[:known] = np.maximum(weights[:known] - old.visits, 0)
-    size = weights @ np.abs(new.v)
+    size = float(weights @ np.abs(new.v))
     if not size:
         return Change(np.inf, np.inf) if not weights.any() else Change(0.0, 0.0)
     unknown = weights[known:] @ np.abs(new.v[known:])
