@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from distributed_td.errors import InputError
 from distributed_td.report import markup
-from distributed_td.report.charts import Picture
+from distributed_td.report.charts import Chart, Picture
 from distributed_td.report.files import write_file
 from distributed_td.report.text import csv_cell
 from distributed_td.storage.folder import Place
@@ -112,11 +112,12 @@ class Demonstration:
         return markup.fragment([markup.element("h2", self.title), *body])
 
     def _body(self, drawings: list[str]) -> list[str]:
+        lines = [line for chart in self.charts if isinstance(chart, Chart) for line in chart.lines]
         return [
             markup.element("p", self.setup),
             *(markup.element("p", c, "holds" if c.holds else "warning") for c in self.claims),
             markup.gallery(self.charts, drawings),
-            markup.element("p", _INTERVALS, "aside"),
+            markup.element("p", _INTERVALS * any(len(line.y) > 1 for line in lines), "aside"),
         ]
 
     def _write_findings(self, folder: Path, names: set[str]) -> None:

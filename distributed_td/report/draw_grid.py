@@ -20,14 +20,20 @@ _ARROW: dict[str, Any] = {  # half a cell long
     **{"angles": "xy", "scale_units": "xy", "units": "xy", "pivot": "middle", "scale": 2},
     **{"width": 0.06, "headwidth": 4, "headlength": 4, "headaxislength": 3.6},
 }
-_LETTER = style.LITERAL | {"ha": "center", "va": "center_baseline", "weight": "bold", "zorder": 4}
+_LETTER: dict[str, Any] = style.LITERAL | {
+    "ha": "center",
+    "va": "center_baseline",
+    "weight": "bold",
+    "zorder": 4,
+}
 
 
 def draw_grid(figure: Figure, picture: GridMap) -> None:
     height, width = picture.cells.shape
-    across = style.WIDTH - (0.6 if picture.values is None else 1.5)
+    across = style.WIDTH - (0.75 if picture.values is None else 1.7)
     cell = min(across / width, 2.8 / height)  # inches
-    figure.set_size_inches(style.WIDTH, max(cell * height, 0.8) + 0.85)
+    figure.set_size_inches(style.WIDTH, max(cell * height, 0.8) + 0.75)
+    figure.set_layout_engine("compressed")
     axes = figure.add_subplot()
     style.label_axes(axes, "Column", "Row")
     axes.grid(False)
@@ -35,7 +41,9 @@ def draw_grid(figure: Figure, picture: GridMap) -> None:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     colors = _colors(figure, axes, picture)
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
-    axes.imshow(_coarser(colors), extent=extent, interpolation="none", origin="upper")
+    axes.imshow(
+        _coarser(colors, picture.values), extent=extent, interpolation="none", origin="upper"
+    )
     axes.set_aspect("equal" if min(height, width) * cell > 0.1 else "auto")
     if max(height, width) <= _MOST_MARKED:
         axes.hlines(np.arange(height - 1) + 0.5, -0.5, width - 0.5, "white", linewidth=0.6)
@@ -53,10 +61,11 @@ def _colors(figure: Figure, axes: Axes, picture: GridMap) -> np.ndarray:
         colors[picture.cells == letter] = to_rgb(color)
     values = picture.values
     if values is not None and (known := ~np.isnan(values)).any():
+        rows, columns = values.shape
         scale = ScalarMappable(
             Normalize(np.nanmin(values), np.nanmax(values)), colormaps["viridis"]
         )
-        bar = figure.colorbar(scale, cax=axes.inset_axes((1.04, 0, 0.04, 1)))
+        bar = figure.colorbar(scale, ax=axes, aspect=min(20, 24 * rows / columns + 4), pad=0.03)
         bar.ax.yaxis.set_major_formatter(style.tick)
         style.label_axes(bar.ax, "", picture.value_label)
         if bar.solids is not None:
@@ -65,14 +74,16 @@ def _colors(figure: Figure, axes: Axes, picture: GridMap) -> np.ndarray:
     return colors
 
 
-def _coarser(colors: np.ndarray) -> np.ndarray:
-    """Means over blocks of cells, so that a huge grid makes a small file."""
-    for axis in (0, 1):
-        if (size := colors.shape[axis]) > _MOST_PIXELS:
-            edges = np.arange(_MOST_PIXELS + 1) * size // _MOST_PIXELS
-            counts = np.expand_dims(np.diff(edges), (1 - axis, 2))
-            colors = np.add.reduceat(colors, edges[:-1], axis) / counts
-    return colors.clip(0, 1)
+def _coarser(colors: np.ndarray, values: np.ndarray | None) -> np.ndarray:
+    """Means over blocks of cells, so that a huge grid makes a small file. Walls dim no values."""
+    weights = np.full((*colors.shape[:2], 1), 1e-6)
+    if values is not None:
+        weights[~np.isnan(values)] = 1
+    sums = np.concatenate([colors * weights, weights], axis=2)
+    for axis, size in enumerate(colors.shape[:2]):
+        pixels = min(size, _MOST_PIXELS)
+        sums = np.add.reduceat(sums, np.arange(pixels) * size // pixels, axis)
+    return (sums[..., :3] / sums[..., 3:]).clip(0, 1)
 
 
 def _mark(axes: Axes, picture: GridMap, ink: np.ndarray, points: float) -> None:

@@ -64,7 +64,8 @@ def _scale_x(axes: Axes, chart: Chart, lines: list[Line], names: list[str]) -> N
     x = np.unique(np.concatenate([[], *(line.x for line in lines)]))
     if chart.log_x and len(x) and x[-1] >= 10 * x[0] > 0:
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(numticks=9))
+        subs = (1.0, 3.0) if x[-1] < 300 * x[0] else (1.0,)
+        axes.xaxis.set_major_locator(LogLocator(subs=subs, numticks=9))
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=_whole(x)))
     axes.xaxis.set_minor_locator(NullLocator())
@@ -97,4 +98,4 @@ def _whole(x: np.ndarray) -> bool:
 
 
 def _percentage(value: float, position: Any) -> str:
-    return f"{style.tick(100 * value)}%"
+    return f"{value:,.0%}" if value >= 10 else f"{style.tick(100 * value)}%"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from distributed_td.settings import FIELDS
 from distributed_td.storage.results import Results
 
 _ROWS = (
@@ -32,6 +33,7 @@ _ROWS = (
 )
 _DULL_IF_ZERO = ("actors", "actor_restarts", "learner_restarts")
 _SHOWN_ELSEWHERE = {key for _, key, _ in _ROWS}
+_OF_THE_OUTPUT = {name for name, field in FIELDS.items() if field.metadata["group"] == "Output"}
 _LONGEST_SETTING = 120
 
 
@@ -53,11 +55,11 @@ def facts_of(results: Results) -> dict[str, str]:
 
 
 def options_of(results: Results) -> list[str]:
-    """Those that were given, and have no row of their own."""
+    """Those that were given, bear on learning, and have no row of their own."""
     return [
         f"{name}={'a Python object' if value is None else _brief(value)}"
         for name, value in results.runs[0].settings.items()
-        if name not in _SHOWN_ELSEWHERE
+        if name not in _SHOWN_ELSEWHERE | _OF_THE_OUTPUT
     ]
 
 

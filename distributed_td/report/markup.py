@@ -50,7 +50,8 @@ def table(rows: Iterable[Sequence[str]], heads: Sequence[str] = ()) -> str:
     for head, *cells in rows:
         line = element("th", head) + "".join(element("td", cell) for cell in cells)
         lines.append(f"<tr>{line}</tr>")
-    return '<div class="scrolls"><table>' + "\n".join(lines) + "</table></div>"
+    kind = "scrolls wide" if heads else "scrolls"
+    return f'<div class="{kind}"><table>' + "\n".join(lines) + "</table></div>"
 
 
 def gallery(pictures: Sequence[Picture], drawings: Iterable[str]) -> str:

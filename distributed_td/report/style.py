@@ -3,8 +3,10 @@
 Everything is set on the artists, so matplotlib's global settings are never changed.
 """
 
+from itertools import count
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -17,7 +19,7 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#3
 INK, FAINT = "#222222", "#e4e4e4"
 WIDTH = 5.2  # inches
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-_LONGEST_LABEL, _LEGEND_LETTERS, _MOST_ENTRIES = 52, 64, 14
+_LONGEST_LABEL, _LEGEND_LETTERS, _MOST_ENTRIES = 52, 66, 14
 
 
 def set_title(figure: Figure, title: str) -> None:
@@ -39,8 +41,7 @@ def add_legend(figure: Figure, entries: list[tuple[Any, str]]) -> None:
         more = Line2D([], [], alpha=0), f"and {len(entries) - _MOST_ENTRIES + 1} more"
         entries = [*entries[: _MOST_ENTRIES - 1], more]
     labels = [shortened(label) for _, label in entries]
-    fitting = max(1, _LEGEND_LETTERS // (max(map(len, labels)) + 7))
-    rows = -(-len(labels) // fitting)
+    rows = next(n for n in count(1) if n == len(labels) or _letters(labels, n) <= _LEGEND_LETTERS)
     legend = figure.legend(
         [handle for handle, _ in entries],
         ["-"] * len(labels),
@@ -53,6 +54,12 @@ def add_legend(figure: Figure, entries: list[tuple[Any, str]]) -> None:
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, color=INK, **LITERAL)
     figure.set_figheight(figure.get_figheight() + 0.1 + 0.19 * rows)
+
+
+def _letters(labels: list[str], rows: int) -> int:
+    """The width of a legend, whose handles are as wide as six letters."""
+    columns = np.array_split([len(label) for label in labels], -(-len(labels) // rows))
+    return sum(max(column) + 6 for column in columns)
 
 
 def shortened(label: str, longest: int = _LONGEST_LABEL) -> str:

@@ -15,7 +15,7 @@ from distributed_td.report.views import Subject, pictures_of, value_map
 from distributed_td.runners.control import Control
 from distributed_td.settings import MAX_ACTORS
 
-_DRAWING_SHARE = 0.05  # of the time, at most, however many pages are open
+_DRAWING_SHARE = 0.1  # of the time, however many pages are open
 _SHORTEST_REST = 2.0  # seconds
 
 
@@ -89,5 +89,6 @@ class Easel:
             pictures.append(value_map(self._grid, *latest[0]))
         charts = [Drawing(p.name, printable(p.title), p.caption, svg_of(p)) for p in pictures]
         self._latest = Drawings(history[-1]["steps"], charts)
-        rest = (time.thread_time() - began) / _DRAWING_SHARE
+        # A young run changes too fast for a long rest.
+        rest = min((time.thread_time() - began) / _DRAWING_SHARE, history[-1]["seconds"])
         self._next = time.monotonic() + max(_SHORTEST_REST, rest)
