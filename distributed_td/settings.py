@@ -162,7 +162,7 @@ class Settings:
     bootstrap: Annotated[int, Meta(ge=0, le=10_000)] | None = _option(
         None,
         "Logs",
-        "Resamples behind the intervals of fit. By default as many as take little time; 0 for none.",
+        "Resamples behind the intervals of fit. By default as many as are quick; 0 for none.",
     )
 
     num_states: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = _option(

@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from distributed_td.cli.commands import COMMANDS, Answer
 from distributed_td.cli.parser import make_parser
 from distributed_td.errors import InputError, RunError
+from distributed_td.runners.signals import Interruption
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -27,7 +28,7 @@ def main(arguments: list[str] | None = None) -> int:
         if name is None:
             parser.print_help()
             return 0
-        with _output_to_stderr() if as_json else nullcontext():
+        with Interruption().listening(), _output_to_stderr() if as_json else nullcontext():
             answer: Answer = COMMANDS[name](**options)
     except (InputError, RunError, MemoryError, KeyboardInterrupt) as error:
         status = {InputError: BAD_INPUT, KeyboardInterrupt: INTERRUPTED}.get(type(error), FAILED)

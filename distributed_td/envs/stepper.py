@@ -50,7 +50,9 @@ class Stepper:
                 outcomes=frozen(model.outcomes),
                 reward_noise=frozen(noise),
                 starts=frozen(model.start_states),
-                start_cumulative=_NOTHING if even else frozen(np.cumsum(chances)),
+                start_cumulative=_NOTHING
+                if even
+                else frozen(np.append(np.cumsum(chances[:-1]), 1.0)),
             )
 
     def begin(self, deadline: float, rows: int) -> None:

@@ -74,7 +74,8 @@ class Training:
                 self._board = stack.enter_context(closing(Board(writer.path / "tensorboard")))
             if writer is not None and (self.serving or on_ray):
                 inbox = stack.enter_context(closing(Inbox(writer.path / folder.INBOX)))
-                control = Control(inbox, settings.actors, budget.steps, problem.steppable)
+                acted = saved["session"]["acted"] if saved else 0
+                control = Control(inbox, settings.actors, budget.steps, problem.steppable, acted)
             epoch = writer.record["resumes"] if writer else 0
             with stored(writer.path / folder.CHECKPOINT) if writer and saved else ExitStack():
                 monitor = Monitor(

@@ -50,6 +50,19 @@ def best_of(q: np.ndarray, plus: np.ndarray | None, legal: np.ndarray, state: in
 
 
 @inline
+def row_max(q: np.ndarray, legal: np.ndarray, state: int) -> float:
+    """As `best_of`, for the value alone. Taking four at a time suits the usual short rows."""
+    last, top, action = q.shape[1] - 1, -np.inf, 0
+    while True:
+        for ahead in range(4):
+            value = _entry(q, None, legal, state, min(action + ahead, last))
+            top = value if value > top else top
+        action += 4
+        if action > last:
+            return top
+
+
+@inline
 def greedy_action(
     q: np.ndarray,
     plus: np.ndarray | None,

@@ -1,5 +1,7 @@
 """Passing a reward back to earlier steps: by a window (n-step, Monte Carlo) or by traces."""
 
+from typing import Any
+
 import numpy as np
 
 from distributed_td.kernels.jit import inline
@@ -13,17 +15,20 @@ FADED = 1e-6
 
 
 @inline
+def step_at(window: np.ndarray, time: int) -> Any:
+    """The window is a ring whose size is a power of two."""
+    return window[np.uint64(time & (len(window) - 1))]
+
+
+@inline
 def window_step(
     tables: Tables, window: np.ndarray, first: int, end: int, bootstrap: float, rates: Rates
 ) -> None:
-    """Update step `first` toward the rewards up to step `end`, and the bootstrap after them.
-
-    The window is a ring whose size is a power of two.
-    """
-    wrap, target = len(window) - 1, bootstrap
+    """Update step `first` toward the rewards up to step `end`, and the bootstrap after them."""
+    target = bootstrap
     for time in range(end - 1, first - 1, -1):
-        target = window[np.uint64(time & wrap)].value + rates.gamma * target
-    oldest = window[np.uint64(first & wrap)]
+        target = step_at(window, time).value + rates.gamma * target
+    oldest = step_at(window, first)
     move(tables.q, tables.visits, oldest.state, oldest.action, target, rates)
 
 
@@ -41,12 +46,12 @@ def window_flush(
 
     If `seen` has rows, only each pair's first visit counts. It is left all false.
     """
-    wrap, target, updates = len(window) - 1, bootstrap, 0
+    target, updates = bootstrap, 0
     for time in range(end - 1, first - 1, -1):
-        target = window[np.uint64(time & wrap)].value + rates.gamma * target
-        window[np.uint64(time & wrap)].value = target
+        target = step_at(window, time).value + rates.gamma * target
+        step_at(window, time).value = target
     for time in range(first, end):
-        entry = window[np.uint64(time & wrap)]
+        entry = step_at(window, time)
         if len(seen):
             if seen[entry.state, entry.action]:
                 continue
@@ -55,7 +60,7 @@ def window_flush(
         updates += 1
     if len(seen):
         for time in range(first, end):
-            entry = window[np.uint64(time & wrap)]
+            entry = step_at(window, time)
             seen[entry.state, entry.action] = False
     return updates
 

@@ -11,9 +11,10 @@ from distributed_td.kernels.choosing import (
     random_action,
     weighted_action,
 )
-from distributed_td.kernels.credit import trace_step, window_flush, window_step
+from distributed_td.kernels.credit import step_at, trace_step, window_flush, window_step
 from distributed_td.kernels.draws import uniform
 from distributed_td.kernels.jit import inline, kernel
+from distributed_td.kernels.machine import prefetch
 from distributed_td.kernels.returns import EPISODES, ReturnLog, log_return
 from distributed_td.kernels.rules import (
     Rates,
@@ -37,6 +38,9 @@ PROGRESS = np.dtype(
     + [(name, "f8") for name in ("episode_return", "epsilon", "horizon")]
 )
 
+# The `Best` of a state's row. No ties means that it is not known.
+BEST = np.dtype([("value", "f8"), ("action", "i4"), ("ties", "i4")], align=True)
+
 
 class Method(NamedTuple):
     rule: int
@@ -53,6 +57,7 @@ class Method(NamedTuple):
 
 class Agent(NamedTuple):
     tables: Tables
+    bests: np.ndarray
     weights: np.ndarray  # a fixed behavior's probabilities; no rows if it is ε-greedy
     memory: np.ndarray  # the window or the traces
     seen: np.ndarray  # for first-visit Monte Carlo; otherwise no rows
@@ -64,22 +69,12 @@ class Agent(NamedTuple):
 @kernel
 def run_online(agent: Agent, method: Method, world: World, steps: int, episodes: int) -> None:
     """Learn until `steps` or `episodes` in all, or until the env pauses or `memory` is full."""
-    # The same loop twice: given constants, the compiler drops what Q-learning does not need.
-    if method.rule == Q_LEARNING and not world.callback and not len(agent.weights):
-        _loop(agent, method, world, steps, episodes, Q_LEARNING, ONE_STEP)
-    else:
-        _loop(agent, method, world, steps, episodes, method.rule, method.credit)
-
-
-@inline
-def _loop(
-    agent: Agent, method: Method, world: World, steps: int, episodes: int, rule: int, credit: int
-) -> None:
+    rule, credit = method.rule, method.credit
+    remember = credit != TRACES and not world.callback  # traces and masks change many rows
     tables, memory, at = agent.tables, agent.memory, agent.progress[0]
     state, action, clock, episode_return = at.state, at.action, at.clock, at.episode_return
     rates = Rates(method.gamma, method.alpha, at.horizon)
     epsilon, taken, updates, rewarded, flags = at.epsilon, at.steps, at.updates, at.rewarded, 0
-    best = Best(0.0, 0, 0)  # of `state`'s row; no ties means that it must be found again
 
     while taken < steps and not flags & PAUSE:
         if state == NONE:
@@ -89,24 +84,23 @@ def _loop(
             if flags & FAILED:
                 break
             state, action, clock, episode_return, at.traces = first, NONE, 0, 0.0, 0
-            best = Best(0.0, 0, 0)
         remembered = at.traces if credit == TRACES else min(clock, method.n - 1)
         if credit != ONE_STEP and remembered == len(memory):
             break
         if action == NONE:
-            best = best if best.ties else _best(tables, rule, state)
-            action = _behave(agent, rule, state, best, epsilon)
+            action = _behave(agent, rule, state, _best(agent, rule, state, remember), epsilon)
 
         next_state, reward, flags = step(world, tables.legal, state, action, clock + 1)
         if flags & FAILED:
             break
+        prefetch(world.offsets, next_state * world.num_actions)
         taken, clock, episode_return = taken + 1, clock + 1, episode_return + reward
         rewarded |= reward != 0.0
         terminated = flags & TERMINATED != 0
 
         bootstrap, next_action = 0.0, NONE
         if not terminated:
-            best = _best(tables, rule, next_state)
+            best = _best(agent, rule, next_state, remember)
             if rule == SARSA:
                 next_action = _behave(agent, rule, next_state, best, epsilon)
                 bootstrap = tables.q[np.uint64(next_state), np.uint64(next_action)]
@@ -117,13 +111,16 @@ def _loop(
 
         target = reward + rates.gamma * bootstrap
         if credit == WINDOW:
-            entry = memory[np.uint64((clock - 1) & (len(memory) - 1))]
+            entry = step_at(memory, clock - 1)
             entry.state, entry.action, entry.value = state, action, reward
             if flags & ENDED:
                 first = max(0, clock - method.n)
                 updates += window_flush(tables, memory, first, clock, bootstrap, rates, agent.seen)
+                for time in range(first, clock):
+                    agent.bests[step_at(memory, time).state].ties = 0
             elif clock >= method.n:
                 window_step(tables, memory, clock - method.n, clock, bootstrap, rates)
+                _find_best(agent, rule, step_at(memory, clock - method.n).state)
                 updates += 1
         elif credit == TRACES:
             decay, add = method.trace_decay, method.accumulate
@@ -139,8 +136,8 @@ def _loop(
             move(tables.q, tables.visits, state, action, target, rates)
         updates += credit != WINDOW
 
-        if next_state == state or credit != ONE_STEP:  # the update may have changed that row
-            best = Best(0.0, 0, 0)
+        if credit == ONE_STEP:
+            _find_best(agent, rule, state)
         state, action = next_state, next_action
         if flags & ENDED:
             log_return(agent.returns, episode_return)
@@ -155,10 +152,22 @@ def _loop(
 
 
 @inline
-def _best(tables: Tables, rule: int, state: int) -> Best:
+def _best(agent: Agent, rule: int, state: int, remember: bool) -> Best:
+    known = agent.bests[np.uint64(state)]
+    if not (remember and known.ties):
+        _find_best(agent, rule, state)
+    return Best(known.value, np.int64(known.action), np.int64(known.ties))
+
+
+@inline
+def _find_best(agent: Agent, rule: int, state: int) -> None:
+    """Done right after an update, it overlaps with the next step instead of holding that up."""
+    tables, known = agent.tables, agent.bests[np.uint64(state)]
     if rule == DOUBLE_Q:
-        return best_of(tables.q, tables.twin_q, tables.legal, state)
-    return best_of(tables.q, None, tables.legal, state)
+        best = best_of(tables.q, tables.twin_q, tables.legal, state)
+    else:
+        best = best_of(tables.q, None, tables.legal, state)
+    known.value, known.action, known.ties = best
 
 
 @inline

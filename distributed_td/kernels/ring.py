@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distributed_td.kernels.choosing import best_of
+from distributed_td.kernels.choosing import row_max
 from distributed_td.kernels.draws import below, scramble, uniform
 from distributed_td.kernels.jit import inline, kernel
 from distributed_td.kernels.machine import prefetch
 from distributed_td.kernels.rules import Rates, Tables, double_q, q_learning
 
-BATCH = 64  # rows fetched from memory together
-_AHEAD = 16  # how many new transitions ahead the table is fetched
-_LEAST_CHANCE = 1 / 8
+BATCH = 256  # rows fetched from memory together
+RUN = 8  # neighbors drawn together, since memory delivers them together
+_CACHED_PAIRS = 2**15  # a table that needs no fetching ahead
+_ERROR_MEMORY = 1024  # updates over which the usual error is averaged
+_LEAST_CHANCE = 1 / 4
 
 TALLY = np.dtype(
     [("written", "i8"), ("updates", "i8"), ("credit", "f8"), ("ages", "f8"), ("usual_error", "f8")]
@@ -24,6 +26,7 @@ class Ring(NamedTuple):
     errors: np.ndarray  # each pair's latest |TD error|; no rows for uniform replay
     tally: np.ndarray
     picks: np.ndarray  # scratch space for BATCH slots
+    sizes: np.ndarray  # and for their TD errors
     rng: np.ndarray
 
 
@@ -32,82 +35,94 @@ def learn_from_ring(
     ring: Ring, tables: Tables, rates: Rates, ratio: float, transitions: np.ndarray
 ) -> None:
     """Store `transitions`, and make `ratio` updates for each: one on itself, the rest replayed."""
-    tally, capacity = ring.tally[0], len(ring.rows)
-    slot, fresh = tally.written % capacity, ratio >= 1.0
-    block = min(BATCH, capacity)
-    for first in range(0, len(transitions), block):
-        end = min(first + block, len(transitions))
-        for index in range(first, end):
-            ring.rows[np.uint64(slot)] = transitions[np.uint64(index)]
-            if fresh:
-                _fetch(tables, transitions[np.uint64(min(index + _AHEAD, len(transitions) - 1))])
-                _update(ring, tables, rates, slot, tally.written + index - first)
-            slot = slot + 1 if slot + 1 < capacity else 0
-        tally.written += end - first
-        tally.updates += (end - first) * fresh
-        tally.credit += (end - first) * (ratio - fresh)
-        while tally.credit >= 1.0:
-            tally.credit -= _replay(ring, tables, rates, slot, int(min(tally.credit, BATCH)))
+    tally, capacity, fresh = ring.tally[0], len(ring.rows), ratio >= 1.0
+    head, taken = tally.written % capacity, 0
+    while taken < len(transitions) or tally.credit >= 1.0:
+        if tally.credit >= 1.0:
+            count = _draw(ring, int(min(tally.credit, BATCH)), head)
+            tally.credit -= count
+        else:
+            count = min(BATCH, capacity - head, len(transitions) - taken)
+            for index in range(count):
+                ring.rows[np.uint64(head + index)] = transitions[np.uint64(taken + index)]
+                ring.picks[np.uint64(index)] = head + index
+            head, taken = (head + count) % capacity, taken + count
+            tally.written += count
+            tally.credit += count * (ratio - fresh)
+            count *= fresh
+        _update(ring, tables, rates, count, head)
 
 
 @inline
-def _replay(ring: Ring, tables: Tables, rates: Rates, head: int, most: int) -> int:
-    """Update on up to `most` transitions drawn from the ring. Gives how many.
+def _draw(ring: Ring, most: int, head: int) -> int:
+    """Pick up to `most` slots, and give how many.
 
     Prioritized replay draws uniformly too, and keeps a draw with a chance that grows with its
     pair's latest error. A pair's outcomes thus stay in proportion, and need no importance weights.
     """
-    tally, capacity = ring.tally[0], len(ring.rows)
-    size, kept = min(tally.written, capacity), 0
+    tally, picks = ring.tally[0], ring.picks
+    size, kept = min(tally.written, len(ring.rows)), 0
     draws = BATCH if len(ring.errors) else most
-    for index in range(draws):
-        slot = head - 1 - below(ring.rng, size)
-        ring.picks[index] = slot + capacity if slot < 0 else slot
-        prefetch(ring.rows, ring.picks[index])
-    for index in range(draws):
-        slot = ring.picks[index]
-        row = ring.rows[np.uint64(slot)]
-        ring.picks[kept] = slot
-        if len(ring.errors):
-            draw = uniform(ring.rng)
-            urgent = 2.0 * draw * tally.usual_error < ring.errors[row.state, row.action]
-            kept += (draw < _LEAST_CHANCE) | urgent
-        else:
-            kept += 1
-            _fetch(tables, row)
-    kept, ages = min(kept, most), 0
-    for index in range(kept):
-        slot = ring.picks[index]
-        age = head - 1 - slot + (capacity if slot >= head else 0)
-        _update(ring, tables, rates, slot, tally.written - 1 - age)
-        ages += age
-    tally.updates += kept
-    tally.ages += ages
-    return kept
-
-
-@inline
-def _fetch(tables: Tables, row: np.void) -> None:
-    actions = tables.q.shape[1]
-    prefetch(tables.q, row["next_state"] * actions)
-    prefetch(tables.q, row["next_state"] * actions + actions - 1)
-    prefetch(tables.q, row["state"] * actions + row["action"])
-    prefetch(tables.visits, row["state"] * actions + row["action"])
-
-
-@inline
-def _update(ring: Ring, tables: Tables, rates: Rates, slot: int, serial: int) -> None:
-    row = ring.rows[np.uint64(slot)]
-    state, action, reward, next_state = row.state, row.action, row.reward, row.next_state
-    if len(tables.twin_q):
-        # A stored transition always serves the same table, which keeps the two independent.
-        twin = scramble(serial) & np.uint64(1) != 0
-        error = double_q(
-            tables, twin, state, action, reward, next_state, row.terminated, rates, ring.rng
-        )
-    else:
-        best = best_of(tables.q, None, tables.legal, next_state).value
-        error = q_learning(tables, state, action, reward, 0.0 if row.terminated else best, rates)
+    runs = -(-draws // RUN)
+    for run in range(runs):
+        slot = below(ring.rng, size)
+        prefetch(ring.rows, slot)
+        prefetch(ring.rows, slot + RUN // 2)
+        prefetch(ring.rows, slot + RUN - 1)
+        for index in range(RUN):
+            picks[np.uint64(index * runs + run)] = slot  # apart, so no update waits on the last
+            slot = slot + 1 if slot + 1 < size else 0  # round the end, so every row is as likely
     if len(ring.errors):
-        ring.errors[state, action] = abs(error)
-        ring.tally[0].usual_error += (abs(error) - ring.tally[0].usual_error) / 1024
+        for index in range(draws):
+            slot = picks[np.uint64(kept)] = picks[np.uint64(index)]
+            row, draw = ring.rows[np.uint64(slot)], uniform(ring.rng)
+            error = ring.errors[np.uint64(row.state), np.uint64(row.action)]
+            kept += (draw < _LEAST_CHANCE) | (2.0 * draw * tally.usual_error < error)
+    count, ages = min(kept, most) if len(ring.errors) else most, 0
+    for index in range(count):
+        ages += _age(ring, picks[np.uint64(index)], head)
+    tally.ages += ages
+    return count
+
+
+@inline
+def _age(ring: Ring, slot: int, head: int) -> int:
+    return head - 1 - slot + (len(ring.rows) if slot >= head else 0)
+
+
+@inline
+def _update(ring: Ring, tables: Tables, rates: Rates, count: int, head: int) -> None:
+    """Update on the first `count` picks."""
+    tally, actions, large = ring.tally[0], tables.q.shape[1], tables.q.size > _CACHED_PAIRS
+    for index in range(count if large else 0):
+        row = ring.rows[np.uint64(ring.picks[np.uint64(index)])]
+        prefetch(tables.q, row.next_state * actions)
+        prefetch(tables.q, row.next_state * actions + actions - 1)
+        prefetch(tables.q, row.state * actions + row.action)
+        prefetch(tables.visits, row.state * actions + row.action)
+    if len(tables.twin_q):
+        for index in range(count):
+            slot = ring.picks[np.uint64(index)]
+            s, a, r, after, ended = _fields(ring, slot)
+            # A stored transition always serves the same table, which keeps the two independent.
+            twin = scramble(tally.written - _age(ring, slot, head)) & np.uint64(1) != 0
+            ring.sizes[index] = double_q(tables, twin, s, a, r, after, ended, rates, ring.rng)
+    else:
+        for index in range(count):
+            s, a, r, after, ended = _fields(ring, ring.picks[np.uint64(index)])
+            best = 0.0 if ended else row_max(tables.q, tables.legal, after)
+            ring.sizes[np.uint64(index)] = q_learning(tables, s, a, r, best, rates)
+    tally.updates += count
+    if len(ring.errors):
+        total = 0.0
+        for index in range(count):
+            s, a, _, _, _ = _fields(ring, ring.picks[np.uint64(index)])
+            ring.errors[np.uint64(s), np.uint64(a)] = abs(ring.sizes[np.uint64(index)])
+            total += abs(ring.sizes[np.uint64(index)])
+        tally.usual_error += (total - count * tally.usual_error) / _ERROR_MEMORY
+
+
+@inline
+def _fields(ring: Ring, slot: int) -> tuple[int, int, float, int, bool]:
+    row = ring.rows[np.uint64(slot)]
+    return row.state, row.action, row.reward, row.next_state, row.terminated

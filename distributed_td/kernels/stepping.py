@@ -68,13 +68,14 @@ def step(
 
 @inline
 def _first_above(cumulative: np.ndarray, draw: float) -> int:
-    """Binary search with no branch on the draw, which the processor could never predict."""
+    """Search with no branch on the draw, which the processor could never predict."""
     low, size = 0, len(cumulative)
-    while size > 1:
+    while size > 3:
         half = size >> 1
         low += half & -np.int64(cumulative[np.uint64(low + half - 1)] <= draw)
         size -= half
-    return low
+    second = cumulative[np.uint64(low + min(1, size - 1))] <= draw
+    return low + (cumulative[np.uint64(low)] <= draw) + second
 
 
 @inline

@@ -13,7 +13,7 @@ from distributed_td.errors import InputError
 from distributed_td.kernels import online
 from distributed_td.kernels.credit import MEMORY
 from distributed_td.kernels.draws import stream
-from distributed_td.kernels.online import NONE, PROGRESS, Agent, Method, run_online
+from distributed_td.kernels.online import BEST, NONE, PROGRESS, Agent, Method, run_online
 from distributed_td.kernels.rules import Tables
 from distributed_td.learning.behavior import (
     Fixed,
@@ -64,6 +64,7 @@ class OnlineAgent:
         first_visits = settings.algorithm == "monte-carlo" and settings.visits == "first"
         self.agent = Agent(
             tables=tables,
+            bests=np.zeros(len(tables.q), BEST),
             weights=new_weights(behavior, problem),
             memory=np.zeros(64, MEMORY),
             seen=np.zeros((len(tables.q) * first_visits, problem.actions.size), bool),
@@ -81,6 +82,7 @@ class OnlineAgent:
         if isinstance(self.stepper, PythonStepper) and behavior and behavior.function:
             self.stepper.watcher = functools.partial(self._ask_behavior, behavior)
         self._call_steps = _FIRST_CALL
+        self._make_room()
         run_online(self.agent, self.method, self.stepper.world, 0, 0)  # loads the machine code
 
     @property
@@ -144,6 +146,7 @@ class OnlineAgent:
         self.agent = agent._replace(
             tables=tables,
             memory=memory,
+            bests=resized(agent.bests, rows),
             weights=resized(agent.weights, rows),
             seen=resized(agent.seen, rows),
         )

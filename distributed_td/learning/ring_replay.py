@@ -26,6 +26,7 @@ class RingReplay:
             errors=np.zeros((len(tables.q) * prioritized, tables.q.shape[1])),
             tally=np.zeros(1, TALLY),
             picks=np.zeros(BATCH, np.int64),
+            sizes=np.zeros(BATCH),
             rng=stream(settings.seed, 4),
         )
         self.tally = self.ring.tally[0]

@@ -37,6 +37,7 @@ def new_tables(problem: Problem, settings: Settings) -> Tables:
     rows, actions = first_rows(problem), problem.actions.size
     twin_rows = rows if settings.algorithm == "double-q" else 0
     check_table(rows + twin_rows, actions)
+    choose_greedy(np.zeros((0, 1)), np.zeros((0, 1), bool), np.zeros(0, np.int32))  # loads its code
     return Tables(
         q=np.full((rows, actions), settings.initial_q),
         visits=np.zeros((rows, actions), np.uint32),

@@ -67,6 +67,7 @@ class RunWriter:
         path = find_run(place)
         try:
             writer = cls(path, place)
+            (path / folder.SERVICE).unlink(missing_ok=True)  # a killed service leaves it behind
         except OSError as error:
             raise InputError(f"Cannot write to {place}: {error.strerror}.") from None
         try:

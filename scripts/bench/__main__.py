@@ -1,0 +1,44 @@
+"""Runs the sections that are named, or all that hold a target."""
+
+import argparse
+import os
+import platform
+
+from bench import commands, efficiency, harness, memory, sweep, throughput
+
+TARGETS = {
+    "compiled": throughput.compiled,
+    "rules": throughput.rules,
+    "seeds": throughput.seeds,
+    "python": throughput.python_stepping,
+    "ray": throughput.ray,
+    "simulators": throughput.simulators,
+    "replay": throughput.replay,
+    "solve": throughput.solve,
+    "fit": commands.fit,
+    "http": commands.http,
+    "startup": commands.startup,
+    "to-gap": commands.to_gap,
+}
+LONGER = {
+    "sweep": sweep.sweep,
+    "efficiency": efficiency.in_lockstep,
+    "efficiency-ray": efficiency.on_ray,
+    "memory": memory.flat,
+    "large": memory.large,
+}
+
+parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+parser.add_argument("sections", nargs="*", help=f"{' '.join(TARGETS)}; longer: {' '.join(LONGER)}")
+parser.add_argument("--repeats", type=int, default=3, help="figures are medians of this many")
+parser.add_argument("--no-peers", action="store_true", help="install and run no outside package")
+arguments = parser.parse_args()
+for name in set(arguments.sections) - {*TARGETS, *LONGER}:
+    parser.error(f"there is no section {name}")
+harness.OPTIONS.update(vars(arguments))
+print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+for name in arguments.sections or TARGETS:
+    print(f"\n== {name}", flush=True)
+    (TARGETS | LONGER)[name]()
+print("\nMissed: " + "; ".join(harness.MISSED) if harness.MISSED else "\nNo target was missed.")
+raise SystemExit(bool(harness.MISSED))

@@ -1,0 +1,135 @@
+"""Timing contenders side by side, running peers in their own environments, and printing ratios."""
+
+import contextlib
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+DTD = str(BIN / "dtd")
+OPTIONS: dict[str, Any] = {"repeats": 3, "no_peers": False}
+MISSED: list[str] = []
+
+# The script in peers/, what it needs, and the oldest Python that takes it.
+PEERS = {
+    "jax": (["jax==0.10.2", "flashbax==0.1.3"], "3.11"),
+    "cpprb": (["cpprb==11.0.0"], "3.11"),
+    "quantecon": (["quantecon==0.11.4"], "3.11"),
+    "duckdb": (["duckdb==2.0.1"], "3.11"),
+    "bettermdptools": (["bettermdptools==0.11.0"], "3.12"),
+    "dist-classicrl": (["dist-classicrl==0.1.17"], "3.13"),
+}
+
+
+def side_by_side(
+    contenders: dict[str, Callable[[], float | None]], unit: str = "steps/s"
+) -> dict[str, float]:
+    """Each contender's median, taken in turns so that all see the same noise."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(OPTIONS["repeats"]):
+        for name, measure in contenders.items():
+            if (figure := measure()) is not None:
+                samples[name].append(figure)
+    medians = {name: statistics.median(values) for name, values in samples.items() if values}
+    for name in contenders:
+        shown = f"{short(medians[name])} {unit}" if name in medians else "not run"
+        print(f"  {name:<52} {shown}", flush=True)
+    return medians
+
+
+def ratio(
+    figures: dict[str, float], ours: str, theirs: str, target: float, at_most: bool = False
+) -> None:
+    if ours in figures and theirs in figures:
+        check(f"{ours} / {theirs}", figures[ours] / figures[theirs], target, at_most)
+
+
+def check(label: str, value: float, target: float, at_most: bool = False) -> None:
+    holds = value <= target if at_most else value >= target
+    verdict = "holds" if holds else "MISSED"
+    print(f"  -> {label}: {short(value)}, target {'≤' if at_most else '≥'} {target:g}: {verdict}")
+    if not holds:
+        MISSED.append(label)
+
+
+def short(number: float) -> str:
+    for size, suffix in ((1e6, "M"), (1e4, "k")):
+        if number >= size:
+            return f"{number / (1e6 if suffix == 'M' else 1e3):.1f}{suffix}"
+    return f"{number:.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def seconds(action: Callable[[], Any]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def run(*command: Any, **options: Any) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def peer(name: str, task: str, *arguments: Any) -> Any:
+    """What a function of a script in peers/ gives; None if peers are off or cannot be installed."""
+    python = None if OPTIONS["no_peers"] else _install(name)
+    if python is None:
+        return None
+    script = Path(__file__).with_name("peers") / f"with_{name.replace('-', '_')}.py"
+    call = f"import json, {script.stem} as peer; print(json.dumps(peer.{task}(*{arguments!r})))"
+    return json.loads(run(python, "-c", call, cwd=script.parent).splitlines()[-1])
+
+
+def _install(name: str) -> Path | None:
+    packages, oldest = PEERS[name]
+    home = ROOT / ".peers" / name
+    if not home.exists():
+        try:
+            run(BIN / "uv", "venv", "--no-project", "--python", f">={oldest}", home)
+            run(BIN / "uv", "pip", "install", "--compile-bytecode", "--python", home, *packages)
+        except SystemExit as error:
+            shutil.rmtree(home, ignore_errors=True)
+            print(f"  {name} needs Python {oldest} on PATH. {error}", file=sys.stderr)
+            return None
+    return home / "bin" / "python"
+
+
+def family(process: subprocess.Popen[Any]) -> dict[int, tuple[str, int]]:
+    """The name and the bytes of a process and its descendants, with shared pages shared out."""
+    found = {}
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(process.pid)
+        for each in (parent, *parent.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                found[each.pid] = each.name(), each.memory_full_info().pss
+    return found
+
+
+def timed_command(*command: Any, **options: Any) -> tuple[float, float, str]:
+    """A command's wall time, its peak resident bytes and its output."""
+    began = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        **options,
+    ) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+    if status:
+        raise SystemExit(f"{command} failed: {output}")
+    return time.perf_counter() - began, usage.ru_maxrss * 1024, output

@@ -1,0 +1,48 @@
+"""The memory of all processes of a Ray run."""
+
+import subprocess
+import tempfile
+import time
+
+from bench.harness import DTD, check, family
+
+
+def _start(folder: str, *options: str) -> subprocess.Popen[bytes]:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen([DTD, "train", *options], cwd=folder, **quiet)
+
+
+def flat() -> None:
+    """Each process after one minute and after five, as the median of ten seconds' readings."""
+    with tempfile.TemporaryDirectory() as folder:
+        with _start(folder, "Taxi-v4", "--actors", "2", "--seconds", "310") as process:
+            began, readings = time.monotonic(), []
+            for minute in (1, 5):
+                time.sleep(began + 60 * minute - 5 - time.monotonic())
+                samples = [(family(process), time.sleep(1))[0] for _ in range(11)]
+                readings.append(
+                    {
+                        pid: sorted(each[pid] for each in samples if pid in each)[5]
+                        for pid in samples[0]
+                    }
+                )
+    growth = 0.0
+    for pid in readings[0].keys() & readings[1].keys():
+        (name, early), (_, late) = readings[0][pid], readings[1][pid]
+        print(f"  {name:<20} {early / 1e6:6.0f} MB -> {late / 1e6:6.0f} MB")
+        growth = max(growth, (late - early) / 1e6)
+    check("largest growth of a process, MB", growth, 15, at_most=True)
+
+
+def large() -> None:
+    options = ("dtd/Garnet-v0", "--env-arg", "states=10000000", "--actors", "2", "--steps", "3e8")
+    with tempfile.TemporaryDirectory() as folder, _start(folder, *options) as process:
+        began, peak = time.monotonic(), 0
+        while process.poll() is None:
+            peak = max(peak, sum(size for _, size in family(process).values()))
+            time.sleep(0.2)
+    print(
+        f"  10M states × 4 actions, 300M steps, verdict included: {time.monotonic() - began:.0f} s"
+    )
+    check("exit status", process.returncode, 0, at_most=True)
+    check("peak of all processes, GB", peak / 1e9, 4, at_most=True)
