@@ -1,25 +1,53 @@
-"""Clears away a private Ray once its owner has gone, even if that was by `kill -9`.
+"""Clears away a private Ray once its owner is done with it or has gone, even by `kill -9`.
 
-Run as a script with the folder as its argument, and with a pipe from the owner as its input.
+Run as a script with the folder and the owner's pid as arguments, and a pipe from it as input.
 """
 
 import contextlib
+import os
+import select
 import shutil
+import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 
-OWNER_MARK = "DTD_RAY_FOLDER"
-"""An environment variable that holds the folder, in each process of that Ray and in no other."""
+_OWNER_MARK = "DTD_RAY_FOLDER"
+_LONGEST_FOLDER = 39  # or the paths of Ray's sockets pass the system's limit
 
 
-def main(folder: str) -> None:
+@contextlib.contextmanager
+def swept_folder() -> Iterator[str]:
+    """A temporary folder that the janitor removes, with all processes that bear its mark."""
+    short = len(os.fsencode(tempfile.gettempdir())) + len("/dtd-12345678") <= _LONGEST_FOLDER
+    folder = tempfile.mkdtemp(prefix="dtd-", dir=None if short else "/tmp")
+    command = [sys.executable, "-P", __file__, folder, str(os.getpid())]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            yield folder
+        finally:
+            process.communicate(b"done")
+
+
+def mark(folder: str) -> dict[str, str]:
+    """Environment variables for each process of that Ray, and for no other.
+
+    Without SPT_NOENV, a worker that sets its title overwrites its environment.
+    """
+    return {_OWNER_MARK: folder, "SPT_NOENV": "1"}
+
+
+def main(folder: str, owner: int) -> None:
     import psutil
 
-    sys.stdin.buffer.read()
-    for _ in range(10):  # until none is left that could have started another
+    # The pipe's end alone would not do: a child that the owner forked keeps it open.
+    while os.getppid() == owner and not select.select([sys.stdin], [], [], 0.5)[0]:
+        pass
+    for _ in range(100):  # until none is left that could have started another
         ours = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                if process.environ().get(OWNER_MARK) == folder:
+                if process.environ().get(_OWNER_MARK) == folder:
                     process.kill()
                     ours.append(process)
         if not ours:
@@ -29,4 +57,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], int(sys.argv[2]))

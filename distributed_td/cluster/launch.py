@@ -9,12 +9,10 @@ import functools
 import logging
 import os
 import secrets
-import signal
 import socket
 import subprocess
 import sys
-import tempfile
-import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,16 +20,33 @@ from typing import Any
 
 from distributed_td.cluster import janitor
 from distributed_td.errors import InputError, RunError
+from distributed_td.runners.signals import postponed
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
-# Ray keeps the first token that a process uses, so there is one for all its private clusters.
-_TOKEN = secrets.token_hex(32)
-_LONGEST_FOLDER = 39  # or the paths of Ray's sockets pass the system's limit
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps Ray on loopback
+    "RAY_AUTH_MODE": "token",
+}
+_PRIVATE_CONFIG = {
+    "enable_metrics_collection": False,
+    "enable_timeline": False,
+    "worker_niceness": 0,  # or any other busy program starves the run
+    "preload_python_modules": ["distributed_td.cluster.preload"],
+}
+# The raylet's two agents serve the dashboard and build runtime environments, and take half of
+# Ray's start-up. It insists on a living process for each, but waits for no port that it is told.
+_NO_AGENTS = [
+    *(f"--{agent}_agent_command=sh -c cat" for agent in ("dashboard", "runtime_env")),
+    *(f"--{port}_port=9" for port in ("runtime_env_agent", "dashboard_agent_listen")),
+    *(f"--metrics_{port}_port=9" for port in ("agent", "export")),
+]
 _SMALLEST_STORE = 2**29
+_CONNECT_SECONDS, _REGISTER_SECONDS = 5, 20
+_HTTP2_GREETING, _HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 
 
 @contextmanager
@@ -42,38 +57,43 @@ def ray_cluster(
 
     A private one has room for `store_bytes` of shared objects and starts `workers` processes early.
     """
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    import ray  # before the environment changes, since Ray keeps what it reads on import
+
+    if ray.is_initialized():
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS")
-    with ExitStack() as stack:
+    stack = ExitStack()
+    try:
         stack.enter_context(_environment(_QUIET))
         if address and address != "local":
             _join(stack, address)
         else:
-            _start_private(stack, store_bytes, workers)
+            with postponed():
+                _start_private(stack, store_bytes, workers)
         yield
+    finally:
+        with postponed():
+            stack.close()
+
+
+def error_log() -> str:
+    """The file that takes this worker process's standard error."""
+    from ray._private.worker import global_worker
+
+    return str(global_worker.get_err_file_path())
 
 
 def _start_private(stack: ExitStack, store_bytes: int, workers: int) -> None:
-    short = len(tempfile.gettempdir()) + len("/dtd-12345678") <= _LONGEST_FOLDER
-    folder = tempfile.mkdtemp(prefix="dtd-", dir=None if short else "/tmp")
-    command = [sys.executable, "-P", janitor.__file__, folder]
-    stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
-    private = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps Ray on loopback
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": _TOKEN,
-    }
-    stack.enter_context(_environment(private))
     from ray._private import node, ray_constants, services
 
+    folder = stack.enter_context(janitor.swept_folder())
+    stack.callback(_reread_credentials)
+    stack.enter_context(_environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
     stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    # In a session of their own, Ray's processes outlast a signal to the group, so the run can be
-    # saved. The mark tells the janitor which they are.
-    popen = functools.partial(_marked_popen, services.ConsolePopen, folder)
     with (
-        _replaced(services, "ConsolePopen", popen),
+        _replaced(services, "ConsolePopen", functools.partial(_spawn, folder)),
+        _replaced(services, "get_node", functools.partial(_registered, services.get_node)),
         _replaced(node.Node, "start_api_server", _nothing),  # the process that contacts the cloud
         _replaced(node.Node, "start_monitor", _nothing),
         _replaced(node.Node, "start_log_monitor", _nothing),
@@ -87,48 +107,106 @@ def _start_private(stack: ExitStack, store_bytes: int, workers: int) -> None:
                 include_dashboard=False,
                 object_store_memory=_SMALLEST_STORE + store_bytes,
                 _temp_dir=os.path.join(folder, "r"),  # noqa: PTH118
-                _system_config={"enable_metrics_collection": False, "enable_timeline": False},
+                _system_config=dict(_PRIVATE_CONFIG),
             )
         except Exception as error:
             raise RunError(f"Ray did not start: {error}") from error
 
 
+def _spawn(folder: str, command: list[str], env: dict[str, str], **options: Any) -> Any:
+    """In a session of their own, Ray's processes outlast a signal to the group, so the run can be
+    saved."""
+    if command[0].endswith("raylet"):
+        command = command + _NO_AGENTS
+    env = env | janitor.mark(folder)
+    return subprocess.Popen(command, env=env, start_new_session=True, **options)
+
+
+def _registered(get_node: Any, address: str, node: str) -> Any:
+    """Ray's `get_node`, which sleeps for a whole second if it asks a moment too early."""
+    from ray._raylet import GcsClient
+
+    client, deadline = GcsClient(address=address), time.monotonic() + _REGISTER_SECONDS
+    while not client.get_all_node_info(timeout=_REGISTER_SECONDS):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"its node did not come up within {_REGISTER_SECONDS} s.")
+        time.sleep(0.01)
+    return get_node(address, node)
+
+
 def _join(stack: ExitStack, address: str) -> None:
-    mend = "Check --address, and that RAY_AUTH_MODE and RAY_AUTH_TOKEN are the cluster's."
-    if "://" in address:
+    from ray._private import services
+    from ray.exceptions import AuthenticationError
+
+    if address != "auto":
+        _knock(address)
+    if not services.find_node_ids():
+        raise InputError(
+            f"Cannot join a Ray cluster at {address}: no node of it runs on this machine. Start "
+            "one with ray start --address=HOST:PORT --num-cpus=0, or use ray job submit."
+        )
+    find_node = functools.partial(
+        services.get_node_to_connect_for_driver, timeout_seconds=_CONNECT_SECONDS
+    )
+    try:
+        with _replaced(services, "get_node_to_connect_for_driver", find_node):
+            _init(stack, address=address)
+    except AuthenticationError as error:
+        raise InputError(
+            f"Cannot join the Ray cluster at {address}: the token is missing or wrong. Set "
+            "RAY_AUTH_TOKEN to the cluster's, or RAY_AUTH_MODE=disabled if it has none."
+        ) from error
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"Cannot join a Ray cluster at {address}: {cause}. Check --address, and that a node "
+            "of that cluster runs on this machine."
+        ) from error
+
+
+def _knock(address: str) -> None:
+    """Make sure that a gRPC server answers there. Ray itself would go on trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if "://" in address or not (host and port.isdecimal() and int(port) < 2**16):
         raise InputError(
             f"--address {address} must be the head's HOST:PORT, or auto. From outside a cluster, "
             "use ray job submit."
         )
     try:
-        if address != "auto":  # Ray itself would go on trying for minutes
-            host, _, port = address.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        _init(stack, address=address)
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"Cannot join a Ray cluster at {address}: {cause}. {mend}") from error
+        with socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS) as door:
+            if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+                door.sendall(_HTTP2_GREETING)
+                if door.recv(9)[3:4] != _HTTP2_SETTINGS:
+                    raise ConnectionError("what listens there is not Ray's head")
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot join a Ray cluster at {address}: {getattr(error, 'strerror', None) or error}. "
+            "Give --address the HOST:PORT that ray start --head printed."
+        ) from None
 
 
 def _init(stack: ExitStack, **options: Any) -> None:
     import ray
     from ray._private import ray_constants
 
-    handler, hook = signal.getsignal(signal.SIGTERM), sys.excepthook
+    _reread_credentials()
     stack.callback(ray.shutdown)
     with (
+        _environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}),  # it would take over SIGTERM
         _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
         _replaced(ray._private.utils, "set_sigterm_handler", _nothing),
+        _replaced(sys, "excepthook", sys.excepthook),
         warnings.catch_warnings(action="ignore"),
     ):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
-    sys.excepthook = hook
-    if threading.current_thread() is threading.main_thread() and handler is not None:
-        signal.signal(signal.SIGTERM, handler)  # Ray's core installs one of its own
 
 
-def _marked_popen(popen: Any, folder: str, command: Any, env: Any, **options: Any) -> Any:
-    return popen(command, env=env | {janitor.OWNER_MARK: folder}, start_new_session=True, **options)
+def _reread_credentials() -> None:
+    """Ray keeps the first token and mode that a process uses, which the next cluster refuses."""
+    from ray._raylet import AuthenticationTokenLoader, Config
+
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _nothing(*arguments: Any, **options: Any) -> None:

@@ -11,6 +11,7 @@ from distributed_td.settings import Settings
 ACTOR_BYTES = 80 * 2**20  # what an actor's process needs for itself
 _SHUN_SECONDS = 90.0  # longer than Ray takes to give up on a node that is cut off
 _FRESH_SECONDS = 1.0
+_RELEASE_SECONDS = 5.0  # for the actors of a run that has just ended to give their CPUs back
 
 
 def check_capacity(actors: int, settings: Settings) -> None:
@@ -31,6 +32,18 @@ def check_capacity(actors: int, settings: Settings) -> None:
             )
 
 
+def check_free(actors: int, settings: Settings) -> None:
+    """Refuse to start while other jobs hold the CPUs that the actors are to reserve."""
+    wanted, deadline = actors * settings.cpus_per_actor, time.monotonic() + _RELEASE_SECONDS
+    while wanted and (free := ray.available_resources().get("CPU", 0)) < wanted - 1e-6:
+        if time.monotonic() > deadline:
+            raise InputError(
+                f"The actors need {wanted:g} CPUs, and other jobs leave only {free:g} free. Wait "
+                "for them, ask for fewer actors, or lower --cpus-per-actor."
+            )
+        time.sleep(0.1)
+
+
 class Placement:
     """Spreads actors over the living nodes in proportion to their CPUs."""
 
@@ -40,7 +53,7 @@ class Placement:
         self._asked = -_FRESH_SECONDS
 
     def shun(self, node: str) -> None:
-        """Avoid a node on which an actor fell silent: it may be cut off, unknown to Ray."""
+        """Avoid a node that is cut off, although Ray does not know it yet."""
         self._shunned[node] = time.monotonic() + _SHUN_SECONDS
 
     def best(self, taken: Counter[str]) -> str:

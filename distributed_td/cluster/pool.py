@@ -1,5 +1,6 @@
 """The pool whose actors are Ray actors. It lives in the learner's process."""
 
+import math
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -10,16 +11,17 @@ import ray
 from ray.exceptions import RayError
 
 from distributed_td.cluster.placement import Placement
-from distributed_td.cluster.processes import Watchdog, cause_of, start_host, unwrap
+from distributed_td.cluster.processes import Failure, start_host
 from distributed_td.cluster.shipping import Parcel
+from distributed_td.cluster.watchdog import Watchdog
 from distributed_td.learning.actor import Actor, Chunk, Order, Role
 from distributed_td.learning.warming import warm_up
 from distributed_td.runners.pool import Cast, Event, Lost, Ready
 
-# An actor is given up when its process has not answered for the first time, or one step has taken
-# the second. Both stretch to _SLACK times the slowest answer so far.
-_SILENT_SECONDS, _STUCK_SECONDS, _SLACK = 8.0, 60.0, 10.0
-_START_SECONDS = 300.0
+_STUCK_SECONDS, _SLACK = 60.0, 10.0  # a step may take the first, or that many times the slowest
+_MAKE_SECONDS = 300.0
+_UNPLACED_SECONDS = 60.0  # without a process, while no other actor became ready either
+_CLOSE_SECONDS = 2.0
 _PATROL_SECONDS = 0.25
 _SHARED_FROM = 100_000  # bytes; Ray sends smaller values inside each call
 
@@ -55,7 +57,9 @@ class RayPool:
         self.placement = Placement()
         self._shared: tuple[int, Any] = (-1, None)
         self._slowest = 0.0
-        self._patrolled = time.monotonic()
+        self._patrolled = self._last_ready = time.monotonic()
+        self._leaving: dict[Any, tuple[Any, float]] = {}  # by call of close: its host and deadline
+        self._failed = False
 
     def start(self, role: Role) -> None:
         node = self.placement.best(self._taken())
@@ -65,9 +69,17 @@ class RayPool:
 
     def stop(self, actor: int) -> None:
         worker = self.workers.pop(actor)
-        if worker.ready and not worker.calls:
-            ray.wait([worker.host.call.remote("close")], timeout=1)
-        ray.kill(worker.host)
+        if worker.ready:
+            deadline = time.monotonic() + _CLOSE_SECONDS
+            self._leaving[worker.host.call.remote("close")] = worker.host, deadline
+        else:
+            ray.kill(worker.host)
+
+    def close(self) -> None:
+        """Give the actors that were stopped time to close their environments."""
+        if self._leaving:
+            ray.wait(list(self._leaving), num_returns=len(self._leaving), timeout=_CLOSE_SECONDS)
+        self._dismiss(math.inf)
 
     def send(self, actor: int, order: Order) -> None:
         marks = order.marks
@@ -79,6 +91,8 @@ class RayPool:
         worker.calls.append(worker.host.call.remote("collect", order._replace(marks=None), marks))
 
     def receive(self, seconds: float) -> list[Event]:
+        if self._failed:  # other actors are likely to fail too, and must not hinder saving
+            return []
         oldest = {worker.calls[0]: actor for actor, worker in self.workers.items() if worker.calls}
         done: list[Any] = []
         if oldest:
@@ -93,14 +107,20 @@ class RayPool:
     def _take(self, actor: int) -> Event:
         worker = self.workers[actor]
         try:
-            answer = unwrap(ray.get(worker.calls[0], timeout=_SILENT_SECONDS))
+            answer = ray.get(worker.calls[0], timeout=_STUCK_SECONDS)
         except RayError as error:
-            return self._drop(actor, f"its process died: {cause_of(error)}")
+            doing = "stepping" if worker.ready else "making"
+            cause = worker.watchdog.cause_of_death(error)
+            return self._drop(actor, f"its process died while {doing} the environment. {cause}")
+        if isinstance(answer, Failure):
+            self._failed = True
+            raise answer.error
         worker.calls.popleft()
         if worker.ready:
             self._slowest, worker.proven = max(self._slowest, worker.watchdog.waiting), True
         else:
-            answer, worker.ready = Ready(*answer), True
+            answer, worker.ready = Ready(answer.address, answer.pid), True
+            self._last_ready = time.monotonic()
         worker.watchdog.answered()
         return actor, answer
 
@@ -110,11 +130,20 @@ class RayPool:
         if now - self._patrolled < _PATROL_SECONDS:
             return []
         passed, self._patrolled, events = now - self._patrolled, now, []
-        for actor, worker in list(self.workers.items()):
+        self._dismiss(now)
+        for worker in self.workers.values():
             if worker.calls:
                 worker.watchdog.waited(passed)
-                if cause := self._complaint(worker):
-                    events.append(self._drop(actor, cause))
+        cut_off = {worker.node for worker in self.workers.values() if worker.watchdog.cut_off}
+        for actor, worker in list(self.workers.items()):
+            if worker.node in cut_off:
+                self.placement.shun(worker.node)
+                events.append(self._drop(actor, "its node could not be reached."))
+            elif not worker.ready and worker.watchdog.where is None:
+                if min(worker.watchdog.waiting, now - self._last_ready) > _UNPLACED_SECONDS:
+                    events.append(self._drop(actor, self._lack_of_room()))
+            elif cause := self._complaint(worker):
+                events.append(self._drop(actor, cause))
         settled = self.workers and all(worker.proven for worker in self.workers.values())
         if settled and (node := self.placement.crowded(self._taken())):
             mover = max(actor for actor, worker in self.workers.items() if worker.node == node)
@@ -124,20 +153,28 @@ class RayPool:
     def _complaint(self, worker: Worker) -> str | None:
         watchdog, limit = worker.watchdog, self.settings.hang_seconds
         stuck = limit or max(_STUCK_SECONDS, _SLACK * self._slowest)
-        # A simulator that holds the GIL cannot answer either, so silence is judged strictly only
-        # once this actor has shown how long its steps take.
-        silent = max(_SILENT_SECONDS, _SLACK * self._slowest) if worker.proven else _STUCK_SECONDS
-        if watchdog.silent > (max(silent, limit) if limit else silent):
-            self.placement.shun(worker.node)
-            return f"its process did not answer for {watchdog.silent:.0f} s."
+        if watchdog.frozen:
+            return "its process was stopped by a signal."
         if not worker.ready:
-            late = watchdog.waiting > max(_START_SECONDS, stuck)
+            late = watchdog.waiting > max(_MAKE_SECONDS, stuck)
             return f"making the environment took over {watchdog.waiting:.0f} s." if late else None
         if watchdog.waiting > stuck:
             if not worker.proven:  # perhaps every step is this slow: give the next one longer
                 self._slowest = max(self._slowest, 4 * watchdog.waiting / _SLACK)
             return f"one step took over {stuck:.0f} s. If that is normal, raise --hang-seconds."
         return None
+
+    def _lack_of_room(self) -> str | None:
+        """An actor may wait for room as long as it likes while others keep the run going."""
+        if any(worker.ready for worker in self.workers.values()):
+            return None
+        return "the cluster did not start its process. Check that it has CPUs and memory free."
+
+    def _dismiss(self, now: float) -> None:
+        for call, (host, deadline) in list(self._leaving.items()):
+            if now >= deadline or ray.wait([call], timeout=0)[0]:
+                ray.kill(host)
+                del self._leaving[call]
 
     def _drop(self, actor: int, cause: str | None) -> Event:
         ray.kill(self.workers.pop(actor).host)

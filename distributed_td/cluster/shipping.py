@@ -3,6 +3,9 @@
 import dataclasses
 import sys
 import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -12,21 +15,48 @@ import ray
 
 from distributed_td.errors import InputError
 from distributed_td.runners.pool import Cast
+from distributed_td.transitions import frozen
 
 _SHARED_FROM = 2**26  # bytes of a model that this process should not hold a second copy of
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+
+
+class Sources:
+    """The text of the user's modules, as a last resort for `import` where their files are not."""
+
+    def __init__(self, modules: list[ModuleType]) -> None:
+        self.files: dict[str, tuple[str, bytes]] = {}
+        for module in modules:
+            if (file := str(module.__file__)).endswith(".py"):
+                with suppress(OSError):
+                    self.files[module.__name__] = file, Path(file).read_bytes()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        is_package = any(other.startswith(f"{name}.") for other in self.files)
+        if name not in self.files and not is_package:
+            return None
+        return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in self.files:
+            module.__file__, text = self.files[module.__name__]
+            exec(compile(text, module.__file__, "exec"), vars(module))
 
 
 class Parcel(NamedTuple):
-    """A cast in transit. Its large parts go through the object store, once for each node."""
+    """A cast in transit. It lies in the object store, and so goes to each node only once."""
 
-    code: bytes
-    search_path: list[str]
-    data: Any  # a reference to the model and the behaviors' tables
+    contents: Any
 
     def open(self) -> Cast:
-        sys.path += [entry for entry in self.search_path if entry not in sys.path]
-        cast: Cast = cloudpickle.loads(self.code)
-        cast.problem.model, tables = ray.get(self.data)
+        model, tables, code, sources, search_path = ray.get(self.contents)
+        sys.path += [entry for entry in search_path if entry not in sys.path]
+        sys.meta_path.append(sources)
+        cast: Cast = cloudpickle.loads(code)
+        cast.problem.model = model
         cast.behaviors = [
             behavior and dataclasses.replace(behavior, weights=table)
             for behavior, table in zip(cast.behaviors, tables, strict=True)
@@ -34,28 +64,38 @@ class Parcel(NamedTuple):
         return cast
 
 
-def pack(cast: Cast) -> Parcel:
+@contextmanager
+def packed(cast: Cast) -> Iterator[Parcel]:
     problem, model = cast.problem.afresh(), cast.problem.model
     problem.model = None
     behaviors = [each and dataclasses.replace(each, weights=None) for each in cast.behaviors]
+    tables = [each and each.weights for each in cast.behaviors]
     settings = cast.settings.replace(behavior=None, experience=None, env_args=None)
-    code = _with_users_code(Cast(problem, settings, behaviors))
-    data = ray.put((model, [each and each.weights for each in cast.behaviors]))
-    if model is not None and model.outcomes.nbytes >= _SHARED_FROM:
-        shared: Any = ray.get(data)[0]
-        model.offsets, model.outcomes = shared.offsets, shared.outcomes
-    return Parcel(code, [str(Path(entry).resolve()) for entry in sys.path], data)
-
-
-def _with_users_code(cast: Cast) -> bytes:
-    """Serialize the user's own modules by value, since other nodes cannot import them."""
     own = [module for module in list(sys.modules.values()) if _is_users(module)]
+    code = _serialized(Cast(problem, settings, behaviors), own)
+    search_path = [str(Path(entry).resolve()) for entry in sys.path]
+    parcel = Parcel(ray.put((model, tables, code, Sources(own), search_path)))
+    if model is None or model.outcomes.nbytes < _SHARED_FROM:
+        yield parcel
+        return
+    shared: Any = ray.get(parcel.contents)[0]
+    model.outcomes = shared.outcomes
+    try:
+        yield parcel
+    finally:  # the model may outlive the cluster, which would then reuse this memory
+        model.outcomes = frozen(model.outcomes.copy())
+
+
+def _serialized(cast: Cast, own: list[ModuleType]) -> bytes:
+    """The user's own modules go by value, which keeps what their program has set in them."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    own = [module for module in own if module.__name__ not in registered]
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
         return cloudpickle.dumps(cast)
     except Exception:
-        pass  # a module holds something like a lock; workers that share its file can import it
+        pass  # a module holds something like a lock, so workers have to import it
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
@@ -70,7 +110,7 @@ def _with_users_code(cast: Cast) -> bytes:
 
 def _is_users(module: Any) -> bool:
     file = vars(module).get("__file__") if type(module) is ModuleType else None
-    if not isinstance(file, str) or id(sys.modules.get(module.__name__)) != id(module):
+    if not isinstance(file, str) or sys.modules.get(module.__name__) is not module:
         return False
-    installed = file.startswith(sysconfig.get_path("stdlib")) or "-packages/" in file
+    installed = file.startswith(_STANDARD_LIBRARY) or "-packages/" in file
     return not installed and module.__name__.partition(".")[0] not in ("distributed_td", "__main__")

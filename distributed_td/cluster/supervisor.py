@@ -1,32 +1,42 @@
 """The session whose learner is a Ray actor, and is brought back if it dies or hangs."""
 
 import contextlib
-import time
 from typing import Any
 
 import numpy as np
 import ray
-from ray.exceptions import GetTimeoutError, RayError
+from ray.exceptions import RayError
 
-from distributed_td.cluster.placement import check_capacity
+from distributed_td.cluster.placement import check_capacity, check_free
 from distributed_td.cluster.pool import RayPool
-from distributed_td.cluster.processes import Watchdog, cause_of, start_host, unwrap
-from distributed_td.cluster.shipping import Parcel, pack
+from distributed_td.cluster.processes import start_host, this_node, unwrap
+from distributed_td.cluster.shipping import Parcel, packed
+from distributed_td.cluster.watchdog import Watchdog
 from distributed_td.errors import RunError
+from distributed_td.learning.history import Returns
 from distributed_td.learning.tables import Snapshot
 from distributed_td.runners.actor_learner import ActorLearner
 from distributed_td.runners.pool import Cast
 from distributed_td.runners.session import Goal, Progress, Setback
 
-_SILENT_SECONDS, _START_SECONDS = 6.0, 120.0
-_MOST_FRUITLESS = 8  # deaths in a row, with no step taken in between
-_POLL_SECONDS = 0.25
+_SILENT_SECONDS, _START_SECONDS = 60.0, 120.0
+_MOST_FRUITLESS = 8  # deaths in a row, with no step saved in between
+_POLL_SECONDS, _CLOSE_SECONDS = 0.25, 3.0
 
 
-def _make_loop(
-    cast: Cast, parcel: Parcel, saved: dict[str, Any] | None, epoch: tuple[int, ...], actors: int
-) -> ActorLearner:
-    return ActorLearner(cast, RayPool(cast, parcel), saved, epoch, actors)
+class _Lost(Exception):
+    """The learner is gone or beyond hope, and this is why."""
+
+
+class _Loop(ActorLearner):
+    pool: RayPool
+
+    def __init__(self, cast: Cast, parcel: Parcel, *start: Any) -> None:
+        super().__init__(cast, RayPool(cast, parcel), *start)
+
+    def close(self) -> None:
+        super().close()
+        self.pool.close()
 
 
 class RaySession:
@@ -34,18 +44,24 @@ class RaySession:
     starts from the last `state` that was taken. Its actors die with it, and are started anew."""
 
     def __init__(self, cast: Cast, saved: dict[str, Any] | None, epoch: int) -> None:
-        self.settings, self.parcel, self.epoch = cast.settings, pack(cast), epoch
+        self.settings, self.epoch = cast.settings, epoch
         self._saved = saved
         self._restarts: int = saved.get("learner_restarts", 0) if saved else 0
         self._actors, self._actor_restarts, self._lost_restarts = cast.settings.actors, 0, 0
-        self._fruitless, self._steps = 0, -1
+        self._fruitless = self._steps = self._saved_steps = 0
         check_capacity(self._actors, self.settings)
+        check_free(self._actors, self.settings)
+        self._stack = contextlib.ExitStack()
+        self.parcel = self._stack.enter_context(packed(cast))
         self._start()
+        Returns(1).extend(
+            np.zeros(0)
+        )  # loads Numba, for judging, while there is nothing else to do
 
     def advance(self, goal: Goal) -> Progress:
         self._actors = goal.actors
         progress: Progress = self._call("advance", goal)
-        if progress.steps > self._steps >= 0 or not goal.actors:
+        if not goal.actors and progress.steps == self._saved_steps:
             self._fruitless = 0
         if self._steps < 0:  # restarts since the last state are not in the restored count
             self._lost_restarts = max(0, self._actor_restarts - progress.actor_restarts)
@@ -64,6 +80,8 @@ class RaySession:
 
     def state(self) -> dict[str, Any]:
         self._saved = state = self._call("state") | {"learner_restarts": self._restarts}
+        if self._steps > self._saved_steps:
+            self._saved_steps, self._fruitless = self._steps, 0
         return state
 
     def take_experience(self, *experience: Any) -> None:
@@ -73,44 +91,48 @@ class RaySession:
     def close(self) -> None:
         if self._making is None:
             with contextlib.suppress(RayError):
-                ray.get(self._host.call.remote("close"), timeout=3)
+                ray.get(self._host.call.remote("close"), timeout=_CLOSE_SECONDS)
         ray.kill(self._host)
+        self._stack.close()
         self._saved = None
 
     def _start(self) -> None:
-        self._host = start_host(ray.get_runtime_context().get_node_id())
+        self._host = start_host(this_node())
+        self._watchdog = Watchdog(self._host)
         epoch = (self.epoch, self._restarts)
-        self._making = self._host.make.remote(
-            _make_loop, self.parcel, self._saved, epoch, self._actors
-        )
+        self._making = self._host.make.remote(_Loop, self.parcel, self._saved, epoch, self._actors)
         self._steps = -1
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
             if self._making is not None:
-                node, pid = self._wait(self._making, _START_SECONDS)
-                self._where, self._making = {"node": node, "pid": pid}, None
-            return self._wait(self._host.call.remote(method, *arguments), _SILENT_SECONDS)
-        except RayError as error:
+                where = self._wait(self._making)
+                self._where, self._making = {"node": where.address, "pid": where.pid}, None
+            return self._wait(self._host.call.remote(method, *arguments))
+        except _Lost as loss:
             ray.kill(self._host)
             self._restarts, self._fruitless = self._restarts + 1, self._fruitless + 1
             if self._fruitless >= _MOST_FRUITLESS:
                 raise RunError(
-                    f"The learner died {self._fruitless} times in a row without taking a step. "
-                    f"The last time: {cause_of(error)}"
-                ) from error
+                    f"The learner died {self._fruitless} times in a row without reaching a new "
+                    f"checkpoint. {loss}"
+                ) from loss
             self._start()
-            raise Setback from error
+            raise Setback from loss
 
-    def _wait(self, call: Any, patience: float) -> Any:
-        watchdog = Watchdog(self._host)
-        while True:
-            began = time.monotonic()
-            if ray.wait([call], timeout=_POLL_SECONDS)[0]:
-                return unwrap(ray.get(call))
-            watchdog.waited(time.monotonic() - began)
-            if watchdog.silent > patience:
-                raise GetTimeoutError(f"Its process did not answer for {patience:.0f} s.")
+    def _wait(self, call: Any) -> Any:
+        watchdog = self._watchdog
+        watchdog.answered()
+        try:
+            while not ray.wait([call], timeout=_POLL_SECONDS)[0]:
+                watchdog.waited(_POLL_SECONDS)
+                if watchdog.frozen or watchdog.silent > _SILENT_SECONDS:
+                    raise _Lost("Its process stopped answering.")
+                if watchdog.waiting > _START_SECONDS and watchdog.where is None:
+                    raise RunError(f"Ray did not start the learner in {_START_SECONDS:.0f} s.")
+            return unwrap(ray.get(call))
+        except RayError as error:
+            raise _Lost(watchdog.cause_of_death(error)) from error
 
 
 def _owned(snapshot: Snapshot) -> Snapshot:

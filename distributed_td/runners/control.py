@@ -37,12 +37,15 @@ class Control:
         history: The run's rows of metrics.
     """
 
-    def __init__(self, inbox: Inbox, actors: int, budget: int, scalable: bool) -> None:
+    def __init__(
+        self, inbox: Inbox, actors: int, budget: int, scalable: bool, acted: int = 0
+    ) -> None:
+        """`acted` is how much of the step budget actors had used before the run was resumed."""
         self.inbox, self.actors, self.scalable = inbox, actors, scalable
         self.stop_asked = self.snapshot_wanted = False
         self.check_scale: Callable[[int], None] = lambda actors: None
         self.history: list[dict[str, Any]] = []
-        self._budget, self._promised, self._open = budget, 0, True
+        self._budget, self._promised, self._open = budget, acted, True
         self._progress = Progress()
         self._status = status_of(self._progress) | {"state": "starting"}
         self._snapshot: tuple[Snapshot, Progress, float] | None = None
@@ -126,7 +129,11 @@ class Control:
             return ENDLESS
         with self._admitting:
             left = self._budget - self.inbox.total - acted
-            self._promised = max(self._promised, acted + max(left // 2, min(left, _LAST_STEPS)))
+            if self.actors:
+                share = max(left // 2, min(left, _LAST_STEPS))
+                self._promised = max(self._promised, acted + share)
+            elif not self._progress.workers:  # nobody is left to hold us to the promise
+                self._promised = acted
             return self._promised
 
     def publish(

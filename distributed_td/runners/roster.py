@@ -1,5 +1,6 @@
 """The learner's view of its actors: who is there, what each owes, and who must be replaced."""
 
+import time
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,8 @@ from distributed_td.learning.behavior import first_epsilon
 from distributed_td.runners.pool import Cast, Lost, Pool, Ready
 
 _MOST_FRUITLESS = 5  # deaths in a row of one actor, with no chunk from it in between
+_MOST_BRIEF = 20  # or lives in a row that reached neither of these:
+_BRIEF_SECONDS, _BRIEF_STEPS = 10.0, 1000
 
 
 @dataclass
@@ -21,6 +24,8 @@ class Seat:
     steps: int = 0
     lives: int = 0
     fruitless: int = 0
+    brief: int = 0
+    born: tuple[float, int] = (0.0, 0)  # the time and its steps when this life began
     running: bool = False
     where: Ready | None = None  # None until it is ready
     owed: deque[int] = field(default_factory=deque)  # the steps of each unanswered order
@@ -56,20 +61,26 @@ class Roster:
             if seat.id < wanted and not seat.running:
                 self.pool.start(Role(seat.id, (*self.epoch, seat.lives), seat.epsilon))
                 seat.running, seat.lives = True, seat.lives + 1
+                seat.born = time.monotonic(), seat.steps
             elif seat.id >= wanted and seat.running and not seat.owed:
                 self.pool.stop(seat.id)
                 self._vacate(seat)
 
     def lose(self, seat: Seat, loss: Lost) -> None:
+        """Empty the seat, for the next `staff` to fill; or end the run if it is a crash loop."""
         self._vacate(seat)
-        if loss.cause is not None:
-            self.restarts, seat.fruitless = self.restarts + 1, seat.fruitless + 1
-            if seat.fruitless >= _MOST_FRUITLESS:
-                raise RunError(
-                    f"Actor {seat.id} failed {seat.fruitless} times in a row without delivering "
-                    f"anything. The last time, {loss.cause}"
-                )
-        self.staff(self.wanted)
+        if loss.cause is None:
+            return
+        seconds, steps = time.monotonic() - seat.born[0], seat.steps - seat.born[1]
+        seat.brief = seat.brief + 1 if seconds < _BRIEF_SECONDS and steps < _BRIEF_STEPS else 0
+        self.restarts, seat.fruitless = self.restarts + 1, seat.fruitless + 1
+        if seat.fruitless >= _MOST_FRUITLESS:
+            how = f"{seat.fruitless} times in a row without delivering anything"
+        elif seat.brief >= _MOST_BRIEF:
+            how = f"{seat.brief} times in a row, each within {_BRIEF_STEPS:,} steps"
+        else:
+            return
+        raise RunError(f"Actor {seat.id} failed {how}. The last time, {loss.cause}")
 
     def describe(self) -> list[dict[str, Any]]:
         return [

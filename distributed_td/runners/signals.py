@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,15 +21,8 @@ class Interruption:
 
     @contextmanager
     def listening(self) -> Iterator["Interruption"]:
-        if threading.current_thread() is not threading.main_thread():
+        with _handled_by(self._handle):
             yield self
-            return
-        before = [signal.signal(number, self._handle) for number in _SIGNALS]
-        try:
-            yield self
-        finally:
-            for number, handler in zip(_SIGNALS, before, strict=True):
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
@@ -45,3 +38,28 @@ class Interruption:
             self.asked, self._when = True, now
         if (first and not self._deferring) or now - self._when > _ECHO_SECONDS:
             raise KeyboardInterrupt
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """Hold both signals back until a short block that must not be cut in half is over."""
+    caught: list[int] = []
+    try:
+        with _handled_by(lambda number, frame: caught.append(number)):
+            yield
+    finally:
+        if caught:
+            signal.raise_signal(caught[0])
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = [signal.signal(number, handler) for number in _SIGNALS]
+    try:
+        yield
+    finally:
+        for number, earlier in zip(_SIGNALS, before, strict=True):
+            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)

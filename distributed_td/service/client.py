@@ -2,8 +2,6 @@
 
 import http.client
 import json
-import os
-import signal
 import socket
 import time
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from distributed_td.errors import InputError, RunError
-from distributed_td.storage.folder import SERVICE, Place, find_run, is_in_use, read_record
+from distributed_td.storage.folder import LOCK, SERVICE, Place, find_run, is_in_use, read_record
 
 _TIMEOUT, _STOP_SECONDS = 15.0, 300.0
 
@@ -19,7 +17,7 @@ _TIMEOUT, _STOP_SECONDS = 15.0, 300.0
 def status(place: Place) -> dict[str, Any]:
     """The live status of a service; otherwise what the run last saved."""
     path = find_run(place)
-    live = _ask(path, "GET", "/status")
+    live = ask(path, "GET", "/status")
     in_use, record = is_in_use(path), read_record(path)
     known = {"run_dir": str(path.resolve()), "steps": 0, **(record["summary"] or {})}
     known |= {
@@ -40,7 +38,7 @@ def status(place: Place) -> dict[str, Any]:
 
 
 def scale(place: Place, actors: int) -> dict[str, Any]:
-    answer = _ask(find_run(place), "POST", "/scale", {"actors": actors})
+    answer = ask(find_run(place), "POST", "/scale", {"actors": actors})
     if answer is None:
         raise InputError(f"{place} is not a running service, so it cannot be scaled.")
     return answer
@@ -49,20 +47,36 @@ def scale(place: Place, actors: int) -> dict[str, Any]:
 def stop(place: Place) -> dict[str, Any]:
     """End the run, and wait until it has saved. A run that has ended already is left alone."""
     path = find_run(place)
-    if _ask(path, "POST", "/stop") is None and is_in_use(path):
-        process = read_record(path)["process"]
-        if process["node"] != socket.gethostname():
-            raise InputError(f"{place} runs on {process['node']}. Stop it there.")
-        os.kill(process["pid"], signal.SIGTERM)
-    deadline = time.monotonic() + _STOP_SECONDS
+    deadline, told = time.monotonic() + _STOP_SECONDS, False
     while is_in_use(path):
+        told = told or ask(path, "POST", "/stop") is not None or _terminate(path, place)
         if time.monotonic() > deadline:
             raise RunError(f"{place} was told to stop, but is still running.")
         time.sleep(0.05)
     return status(place)
 
 
-def _ask(path: Path, method: str, route: str, body: Any = None) -> dict[str, Any] | None:
+def _terminate(path: Path, place: Place) -> bool:
+    """Send SIGTERM to the run's process. False while the record still names an earlier one, whose
+    number may belong to another program by now."""
+    import psutil
+
+    record = read_record(path)["process"]
+    if record["node"] != socket.gethostname():
+        raise InputError(f"{place} runs on {record['node']}. Stop it there.")
+    try:
+        process = psutil.Process(record["pid"])
+        if str((path / LOCK).resolve()) not in [file.path for file in process.open_files()]:
+            return False
+        process.terminate()
+    except psutil.AccessDenied:
+        raise InputError(f"{place} is another user's run. Stop it as that user.") from None
+    except psutil.NoSuchProcess:
+        return False
+    return True
+
+
+def ask(path: Path, method: str, route: str, body: Any = None) -> dict[str, Any] | None:
     """The service's answer, or None if there is no service."""
     try:
         service = json.loads((path / SERVICE).read_bytes())

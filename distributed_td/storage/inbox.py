@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from distributed_td.errors import RunError
-from distributed_td.storage.documents import FORMAT
+from distributed_td.storage.documents import FORMAT, current
 from distributed_td.transitions import TRANSITION, Batch
 
 _SCHEMA = f"""
@@ -96,6 +96,8 @@ class Inbox:
             try:
                 if self._connection is None:
                     connection = sqlite3.connect(self.path, check_same_thread=False)
+                    version = connection.execute("PRAGMA user_version").fetchone()[0]
+                    current(self.path, {"format": version or FORMAT})
                     connection.executescript(_SCHEMA)
                     self._connection = connection
                 with self._connection:
