@@ -50,10 +50,11 @@ def add_legend(figure: Figure, entries: list[tuple[Any, str]]) -> None:
         fontsize=9,
         frameon=False,
         columnspacing=1.2,
+        borderpad=0.7,
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, color=INK, **LITERAL)
-    figure.set_figheight(figure.get_figheight() + 0.1 + 0.19 * rows)
+    figure.set_figheight(figure.get_figheight() + 0.15 + 0.19 * rows)
 
 
 def _letters(labels: list[str], rows: int) -> int:
