@@ -140,15 +140,22 @@ class Digits(Encoding):
         self._indices: dict[Key, int] = {}
 
     def find(self, value: Any) -> int:
-        key = self._key(value)
-        index = self._indices.get(key)
-        if index is None:
-            index = 0
-            for digit, (low, high) in zip(self._checked(key, value), self._limits, strict=True):
-                index = index * (high - low + 1) + digit - low
-            if len(self._indices) < self._REMEMBERED:
-                self._indices[key] = index
+        key, index = self._key(value), 0
+        if key in self._indices:
+            return self._indices[key]
+        for digit, (low, high) in zip(self._checked(key, value), self._limits, strict=True):
+            index = index * (high - low + 1) + digit - low
+        if len(self._indices) < self._REMEMBERED:
+            self._indices[key] = index
         return index
+
+    def add(self, value: Any) -> int:
+        try:  # once a step, so the usual case comes first
+            return self._indices[self._read(value)]
+        except Exception:
+            return self._add_new(value)
+
+    _add_new = find
 
     def value(self, index: int) -> Any:
         digits = []
@@ -197,10 +204,8 @@ class AsMet(Digits):
             self._checked(key, value)
         return self._indices.get(key, UNSEEN)
 
-    def add(self, value: Any) -> int:
-        key = self._key(value)
-        index = self._indices.get(key)
-        return self._add_key(self._checked(key, value)) if index is None else index
+    def _add_new(self, value: Any) -> int:
+        return self._add_key(self._checked(self._key(value), value))
 
     def value(self, index: int) -> Any:
         return _build(self.layout, iter(self._keys[index]))

@@ -16,6 +16,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from distributed_td.cluster import janitor
@@ -106,7 +107,7 @@ def _start_private(stack: ExitStack, store_bytes: int, workers: int) -> None:
                 num_gpus=0,
                 include_dashboard=False,
                 object_store_memory=_SMALLEST_STORE + store_bytes,
-                _temp_dir=os.path.join(folder, "r"),  # noqa: PTH118
+                _temp_dir=str(Path(folder, "r")),
                 _system_config=dict(_PRIVATE_CONFIG),
             )
         except Exception as error:
@@ -149,6 +150,8 @@ def _join(stack: ExitStack, address: str) -> None:
         services.get_node_to_connect_for_driver, timeout_seconds=_CONNECT_SECONDS
     )
     try:
+        if address != "auto":
+            _show_token(address)
         with _replaced(services, "get_node_to_connect_for_driver", find_node):
             _init(stack, address=address)
     except AuthenticationError as error:
@@ -185,6 +188,21 @@ def _knock(address: str) -> None:
         ) from None
 
 
+def _show_token(address: str) -> None:
+    """Raise AuthenticationError if the head refuses it, without the lines that Ray's core logs."""
+    from ray._raylet import GcsClient
+
+    _reread_credentials()
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        GcsClient(address=address)
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
 def _init(stack: ExitStack, **options: Any) -> None:
     import ray
     from ray._private import ray_constants
@@ -195,6 +213,7 @@ def _init(stack: ExitStack, **options: Any) -> None:
         _environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}),  # it would take over SIGTERM
         _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
         _replaced(ray._private.utils, "set_sigterm_handler", _nothing),
+        _replaced(ray._private.worker, "listen_error_messages", _nothing),  # it prints each death
         _replaced(sys, "excepthook", sys.excepthook),
         warnings.catch_warnings(action="ignore"),
     ):

@@ -60,7 +60,9 @@ def this_node() -> str:
 def start_host(node: str, cpus: float = 0) -> Any:
     """A host on that node, or on another if it has gone."""
     place = NodeAffinitySchedulingStrategy(node, soft=True, _spill_on_unavailable=cpus > 0)
-    return Host.options(scheduling_strategy=place, num_cpus=cpus).remote()  # type: ignore[attr-defined]
+    # Ray puts an actor that reserves nothing on a random node, whichever was asked for.
+    options = {"scheduling_strategy": place, "num_cpus": cpus, "memory": 2**20}
+    return Host.options(**options).remote()  # type: ignore[attr-defined]
 
 
 def unwrap(answer: Any) -> Any:

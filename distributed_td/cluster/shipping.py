@@ -1,13 +1,15 @@
 """Sending a run's environment and behaviors to processes that may not share its files."""
 
 import dataclasses
+import io
+import marshal
 import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -18,7 +20,7 @@ from distributed_td.runners.pool import Cast
 from distributed_td.transitions import frozen
 
 _SHARED_FROM = 2**26  # bytes of a model that this process should not hold a second copy of
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 class Sources:
@@ -86,6 +88,20 @@ def packed(cast: Cast) -> Iterator[Parcel]:
         model.outcomes = frozen(model.outcomes.copy())
 
 
+class _Pickler(cloudpickle.Pickler):
+    """Keeps the names of files in code, which cloudpickle drops, so that errors can say where."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+    @classmethod
+    def dumps(cls, value: Any) -> bytes:
+        cls(file := io.BytesIO()).dump(value)
+        return file.getvalue()
+
+
 def _serialized(cast: Cast, own: list[ModuleType]) -> bytes:
     """The user's own modules go by value, which keeps what their program has set in them."""
     registered = cloudpickle.list_registry_pickle_by_value()
@@ -93,14 +109,14 @@ def _serialized(cast: Cast, own: list[ModuleType]) -> bytes:
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(cast)
+        return _Pickler.dumps(cast)
     except Exception:
         pass  # a module holds something like a lock, so workers have to import it
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(cast)
+        return _Pickler.dumps(cast)
     except Exception as error:
         raise InputError(
             f"{cast.problem.name} cannot be sent to the actors: {error}. Give a function that "
@@ -109,8 +125,10 @@ def _serialized(cast: Cast, own: list[ModuleType]) -> bytes:
 
 
 def _is_users(module: Any) -> bool:
-    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    if type(module) is not ModuleType:
+        return False
+    file = vars(module).get("__file__")
     if not isinstance(file, str) or sys.modules.get(module.__name__) is not module:
         return False
-    installed = file.startswith(_STANDARD_LIBRARY) or "-packages/" in file
+    installed = file.startswith(STANDARD_LIBRARY) or "-packages/" in file
     return not installed and module.__name__.partition(".")[0] not in ("distributed_td", "__main__")

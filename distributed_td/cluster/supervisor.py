@@ -13,7 +13,6 @@ from distributed_td.cluster.processes import start_host, this_node, unwrap
 from distributed_td.cluster.shipping import Parcel, packed
 from distributed_td.cluster.watchdog import Watchdog
 from distributed_td.errors import RunError
-from distributed_td.learning.history import Returns
 from distributed_td.learning.tables import Snapshot
 from distributed_td.runners.actor_learner import ActorLearner
 from distributed_td.runners.pool import Cast
@@ -54,9 +53,6 @@ class RaySession:
         self._stack = contextlib.ExitStack()
         self.parcel = self._stack.enter_context(packed(cast))
         self._start()
-        Returns(1).extend(
-            np.zeros(0)
-        )  # loads Numba, for judging, while there is nothing else to do
 
     def advance(self, goal: Goal) -> Progress:
         self._actors = goal.actors

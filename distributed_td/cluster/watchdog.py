@@ -15,10 +15,11 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from distributed_td.cluster.processes import Whereabouts, this_node
+from distributed_td.cluster.shipping import STANDARD_LIBRARY
 
 _STEP = 1.0
 _FROZEN_SECONDS, _CUT_OFF_SECONDS = 2.0, 10.0
-_LOG_BYTES = 4096
+_LOG_BYTES = 2**14
 
 
 def _is_stopped(pid: int) -> bool:
@@ -38,6 +39,9 @@ class Watchdog:
         waiting: Seconds since the host last answered a call.
         silent: Seconds for which it has not answered a pulse.
     """
+
+    _pulse: Any  # the calls that are yet to be answered: by the host, and by its node
+    _question: Any
 
     def __init__(self, host: Any) -> None:
         self.host = host
@@ -96,8 +100,7 @@ class Watchdog:
     def _heard(self) -> None:
         self.silent = self._unreachable = 0.0
         self._stopped = False
-        self._pulse: Any = None
-        self._question: Any = None
+        self._pulse = self._question = None
 
     def _inspect(self, where: Whereabouts, step: float, again: bool) -> None:
         if where.node == this_node():
@@ -124,7 +127,9 @@ def _last_words(log: Path) -> str:
             text = file.read().decode(errors="replace")
     except OSError:
         return ""
-    if crash := re.search(r'Fatal Python error: (.+)\n(?s:.*?)File "(.+)", (line \d+)', text):
-        return f"{crash[1]} ({Path(crash[2]).name}, {crash[3]})"
+    if crash := re.search(r"Fatal Python error: (.+)", text):
+        frames = re.findall(r'File "(.+)", (line \d+)', text[crash.end() :])
+        theirs = [frame for frame in frames if not frame[0].startswith(STANDARD_LIBRARY)]
+        return crash[1] + (f" ({Path(theirs[0][0]).name}, {theirs[0][1]})" if theirs else "")
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith(":")]
     return lines[-1].strip()[:300] if lines else ""

@@ -70,6 +70,11 @@ class Judge:
         legal = self.model.mask
         return np.broadcast_to(states, self.model.shape) if legal is None else states & legal
 
+    def warm_up(self) -> None:
+        """Do the work that all verdicts share, and load the machine code that they need."""
+        if self._latest is None and self.optimum is not None and self._target is not None:
+            self.policy_value(np.maximum(self.optimum.choice, 0))
+
     def policy_value(self, choice: np.ndarray) -> float:
         latest = self._latest
         if latest is None or not np.array_equal(latest[0], choice):

@@ -41,7 +41,8 @@ def open_session(
     problem.close()
     session: Any
     if in_lockstep:
-        session = ActorLearner(cast, LockstepPool(cast, saved and saved["pool"]), saved, (epoch,))
+        pool = LockstepPool(cast, saved and saved["pool"])
+        session = ActorLearner(cast, pool, saved, (epoch,), settings.actors)
         session.watch = watch
     else:
         session = _on_ray(stack, cast, saved, epoch, control)

@@ -95,6 +95,8 @@ class Training:
                 seconds=saved["seconds"] if saved else 0.0,
             )  # fmt: skip
             with closing(session):
+                if judge is not None and monitor.cheap:
+                    judge.warm_up()
                 if on_ray:
                     wait_for_actors(session, settings.actors)
                 if writer is not None:
@@ -155,9 +157,9 @@ class Training:
         summary, snapshot = result.summary, Snapshot(result.policy, result.visits)
         hurried = ended_by == "interrupted"
         judge = None if hurried and not driver.monitor.cheap else self.judge
+        driver.monitor.catch_up()
         if self.show is not None:
             self.show(driver.status() | {"state": "judging"})
-        driver.monitor.catch_up()
         seconds = 0.0 if hurried else max(2.0, driver.seconds / 10)
         try:
             figures, warnings = verdict(problem, settings, judge, snapshot, seconds)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from distributed_td.storage.logs.output import new_file, writing
+from distributed_td.storage.logs.output import new_file
 
 
 def write_file(path: Path, content: bytes, replace: bool) -> None:
-    with new_file(path, replace) as file, writing(path):
+    with new_file(path, replace) as file:
         file.write(content)
 
 

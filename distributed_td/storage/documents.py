@@ -15,9 +15,12 @@ FORMAT = 1
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is complete and on disk."""
-    draft = path.with_name(f".{path.name}.part")
+def replacing(path: Path, mode: int = 0o666, draft: Path | None = None) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete and on disk.
+
+    Until then it is `draft`, by default a name that suits the only writer of `path`.
+    """
+    draft = draft or path.with_name(f".{path.name}.part")
     try:
         draft.unlink(missing_ok=True)
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -30,7 +33,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
         os.close(folder)
     except OSError as error:
         raise RunError(
-            f"Cannot write {path}: {error.strerror}. What was saved before is unharmed."
+            f"Cannot write {path}: {error.strerror or error}. What was saved before is unharmed."
         ) from error
     finally:
         draft.unlink(missing_ok=True)

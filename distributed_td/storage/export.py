@@ -16,7 +16,6 @@ from distributed_td.storage.logs.output import (
     delimited_lines,
     label_column,
     new_file,
-    writing,
 )
 
 _BLOCK_CELLS = 2**19
@@ -27,7 +26,7 @@ def export_policy(policy: Policy, path: str | os.PathLike[str], overwrite: bool 
     path = Path(path)
     writers = {".csv": _write_csv, ".json": _write_json, ".npz": _write_npz}
     write = writers[checked_suffix(path, writers)]
-    with new_file(path, overwrite) as file, writing(path):
+    with new_file(path, overwrite) as file:
         write(policy, file)
 
 

@@ -27,7 +27,9 @@ _BARE_RAY = """
 import os, pathlib, tempfile, time
 home = tempfile.TemporaryDirectory(dir="/tmp")
 pathlib.Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
-os.environ.update(HOME=home.name, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+os.environ.update(HOME=home.name, RAY_USAGE_STATS_ENABLED="0")
+os.environ.update(RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/")
+os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
 began = time.perf_counter()
 import ray
 ray.init(address="local", include_dashboard=False, _temp_dir=home.name + "/r")

@@ -29,9 +29,8 @@ def _measure(engine: str, seeds: int) -> None:
             options = {"actors": 4, "engine": engine, "action_mask": False, "measurements": 0}
             run = dtd.train(env, env_args=args | lake, steps=steps, seed=seed, **options)
             gaps.append(run.summary["gap"])
-        print(
-            f"  {label}, {steps:,} steps: median gap {statistics.median(gaps):.2%}, worst {max(gaps):.2%}"
-        )
+        median = statistics.median(gaps)
+        print(f"  {label}, {steps:,} steps: median gap {median:.2%}, worst {max(gaps):.2%}")
         check(
             f"{label}: share of {seeds} seeds within 1%",
             sum(gap <= 0.01 for gap in gaps) / seeds,

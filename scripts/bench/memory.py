@@ -14,18 +14,14 @@ def _start(folder: str, *options: str) -> subprocess.Popen[bytes]:
 
 def flat() -> None:
     """Each process after one minute and after five, as the median of ten seconds' readings."""
-    with tempfile.TemporaryDirectory() as folder:
-        with _start(folder, "Taxi-v4", "--actors", "2", "--seconds", "310") as process:
-            began, readings = time.monotonic(), []
-            for minute in (1, 5):
-                time.sleep(began + 60 * minute - 5 - time.monotonic())
-                samples = [(family(process), time.sleep(1))[0] for _ in range(11)]
-                readings.append(
-                    {
-                        pid: sorted(each[pid] for each in samples if pid in each)[5]
-                        for pid in samples[0]
-                    }
-                )
+    options = ("Taxi-v4", "--actors", "2", "--seconds", "310")
+    with tempfile.TemporaryDirectory() as folder, _start(folder, *options) as process:
+        began, readings = time.monotonic(), []
+        for minute in (1, 5):
+            time.sleep(began + 60 * minute - 5 - time.monotonic())
+            samples = [(family(process), time.sleep(1))[0] for _ in range(11)]
+            lasting = [pid for pid in samples[0] if all(pid in each for each in samples)]
+            readings.append({pid: sorted(each[pid] for each in samples)[5] for pid in lasting})
     growth = 0.0
     for pid in readings[0].keys() & readings[1].keys():
         (name, early), (_, late) = readings[0][pid], readings[1][pid]

@@ -72,9 +72,8 @@ def _in_python(model: dtd.Model) -> None:
     print("  steps/s:", ", ".join(rates))
     batch = np.random.default_rng(0).integers(model.num_states, size=10**6)
     one = 10**5 / seconds(lambda: [run.policy.act(state) for state in batch[: 10**5].tolist()])
-    print(
-        f"  act/s: {short(one)} singly, {short(10**6 / seconds(lambda: run.policy.act_batch(batch)))} in a batch"
-    )
+    many = 10**6 / seconds(lambda: run.policy.act_batch(batch))
+    print(f"  act/s: {short(one)} singly, {short(many)} in a batch")
 
 
 def _as_commands(args: list[str]) -> None:

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distributed_td.encoding import Encoding, as_text
-from distributed_td.errors import InputError, RunError
+from distributed_td.errors import InputError
+from distributed_td.storage.documents import replacing
 
 
 def checked_suffix(path: Path, known: Collection[str]) -> str:
@@ -33,29 +34,12 @@ def new_file(path: Path, overwrite: bool = False) -> Iterator[IO[bytes]]:
     try:
         check_free()
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = partial.open("xb")
+        partial.touch(exist_ok=False)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    try:
-        with file:
-            yield file
-            with writing(path):
-                file.flush()
-                os.fsync(file.fileno())
+    with replacing(path, draft=partial) as file:
+        yield file
         check_free()
-        with writing(path):
-            partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Turns a failed write, as on a full disk, into a message."""
-    try:
-        yield
-    except OSError as error:
-        raise RunError(f"Writing {path} failed: {error.strerror or error}.") from None
 
 
 def label_column(encoding: Encoding, indices: np.ndarray, spell: Any = as_text) -> pa.Array:

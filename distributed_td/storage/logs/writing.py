@@ -17,7 +17,6 @@ from distributed_td.storage.logs.output import (
     joined_lines,
     label_column,
     new_file,
-    writing,
 )
 from distributed_td.transitions import TRANSITION
 
@@ -45,17 +44,16 @@ def write_log(
                 else pa.array(block[name])
                 for name in COLUMNS
             ]
-            with writing(path):
-                if suffix == ".parquet":
-                    from pyarrow.parquet import ParquetWriter
+            if suffix == ".parquet":
+                from pyarrow.parquet import ParquetWriter
 
-                    batch = pa.record_batch(columns, COLUMNS)
-                    parquet = parquet or stack.enter_context(ParquetWriter(file, batch.schema))
-                    parquet.write(batch)
-                elif len(block) and suffix == ".jsonl":
-                    file.write(_json_lines(columns))
-                elif len(block):
-                    file.write(delimited_lines(columns, _SEPARATORS[suffix]))
+                batch = pa.record_batch(columns, COLUMNS)
+                parquet = parquet or stack.enter_context(ParquetWriter(file, batch.schema))
+                parquet.write(batch)
+            elif len(block) and suffix == ".jsonl":
+                file.write(_json_lines(columns))
+            elif len(block):
+                file.write(delimited_lines(columns, _SEPARATORS[suffix]))
 
 
 def _blocks(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

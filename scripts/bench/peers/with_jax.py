@@ -1,4 +1,4 @@
-"""Q-learning on tables as a jitted scan, and flashbax's prioritized sampling. Compiling is untimed."""
+"""Q-learning as a jitted scan, and flashbax's prioritized sampling. Compiling is untimed."""
 
 import time
 from typing import Any

@@ -1,0 +1,1 @@
+"""What the fault scripts and the tests of the cluster share."""

@@ -1,0 +1,66 @@
+"""A user's program that imports Ray first and has its env in `__main__`. Prints what it saw."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import psutil
+import ray
+
+import distributed_td as dtd
+
+
+class Coin(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 1, float(action), True, False, {}
+
+
+def reaches(address, **variables):
+    code = f"import ray; ray._raylet.GcsClient({address!r}).internal_kv_keys(b'', None, 5)"
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True).returncode == 0
+
+
+def settings():
+    variables = [item for item in os.environ.items() if item[0].startswith("RAY")]
+    return {*variables, signal.getsignal(signal.SIGTERM), sys.excepthook}
+
+
+def on_a_private_ray():
+    before, seen = settings(), {}
+    gym.register("Coin-v0", entry_point=Coin)
+    with dtd.ray_cluster():
+        seen["action"] = int(dtd.train("Coin-v0", actors=1, steps=200).policy.act(0))
+        context = ray.get_runtime_context()
+        seen["uploaded"] = dict(context.runtime_env)
+        seen["with the token"] = reaches(context.gcs_address)
+        seen["without it"] = reaches(context.gcs_address, RAY_AUTH_MODE="disabled")
+        sockets = [
+            each
+            for process in psutil.Process().children(True)
+            for each in process.net_connections()
+        ]
+        seen["addresses"] = sorted({each.laddr.ip.removeprefix("::ffff:") for each in sockets})
+    seen["changed"] = str(settings() ^ before or "")
+    return seen
+
+
+def on_my_own_ray():
+    with dtd.ray_cluster():
+        pass
+    ray.init(num_cpus=2, include_dashboard=False, _temp_dir=str(Path.home()))
+    steps = dtd.train(Coin, actors=1, steps=200).summary["steps"]
+    return {"steps": steps, "still there": ray.get(ray.put(True))}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]]()))
