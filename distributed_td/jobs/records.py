@@ -37,7 +37,7 @@ def create_run(place: Place, kind: str, problem: Problem | None, settings: Setti
     model = problem and problem.model
     if problem is not None:
         record |= {"env": problem.name, "reference": problem.reference}
-        record["grid"] = model and model.grid
+        record |= {"grid": model and model.grid, "spaces": _spaces(problem)}
     writer = RunWriter.create(place, record)
     # A built-in world follows from its arguments. Any other may come out differently next time.
     if problem and model and kind != "seeds" and not (problem.reference or "").startswith("dtd/"):
@@ -76,6 +76,20 @@ def recall_problem(path: Path, record: dict[str, Any], settings: Settings, env: 
         f"{path} does not name an environment that can be made again. Give it with --env, or as "
         "env=... in Python."
     )
+
+
+def check_unchanged(problem: Problem, record: dict[str, Any]) -> None:
+    """A checkpoint is only of use in the kind of environment that it was taken in."""
+    if record["spaces"] != _spaces(problem):
+        raise InputError(
+            f"{problem.name} has other states or actions than this run's environment had, or is "
+            "stepped in another way. Resume with the original, or start a new run."
+        )
+
+
+def _spaces(problem: Problem) -> dict[str, Any]:
+    states = {name: part for name, part in problem.states.state().items() if name != "keys"}
+    return {"states": states, "actions": problem.actions.state(), "compiled": problem.compiled}
 
 
 def bare_problem(settings: Settings) -> Problem:

@@ -18,6 +18,7 @@ from distributed_td.jobs.behaviors import load_behaviors
 from distributed_td.jobs.checks import check_problem, check_training
 from distributed_td.jobs.records import (
     bare_problem,
+    check_unchanged,
     create_run,
     plain_settings,
     recall_problem,
@@ -32,6 +33,7 @@ from distributed_td.runners.pool import Cast
 from distributed_td.runners.signals import Interruption
 from distributed_td.settings import COMMAND_OPTIONS, Settings, flag
 from distributed_td.storage import folder
+from distributed_td.storage.documents import stored
 from distributed_td.storage.folder import Place
 from distributed_td.storage.results import Result, Results
 from distributed_td.storage.runs import RunWriter, read_result, seed_folders
@@ -82,6 +84,8 @@ def resume(place: Place, env: Any, changes: dict[str, Any], hooks: Hooks) -> Res
         stack.enter_context(memory_limit(settings.memory_limit))
         problem = stack.enter_context(closing(recall_problem(writer.path, record, settings, env)))
         cast = _cast(problem, settings)
+        with stored(writer.path / folder.RECORD):
+            check_unchanged(problem, record)
         _take_over(writer, settings)
         if record["kind"] == "seeds":
             return _many(cast, interruption, writer, hooks)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -117,19 +116,17 @@ def family(process: subprocess.Popen[Any]) -> dict[int, tuple[str, int]]:
     return found
 
 
+# A child's peak starts at its parent's size, so commands are started by a small process.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def timed_command(*command: Any, **options: Any) -> tuple[float, float, str]:
     """A command's wall time, its peak resident bytes and its output."""
-    began = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        **options,
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
-    if status:
-        raise SystemExit(f"{command} failed: {output}")
-    return time.perf_counter() - began, usage.ru_maxrss * 1024, output
+    *lines, last = run(sys.executable, "-S", "-c", _STOPWATCH, *command, **options).splitlines()
+    spent, kilobytes = map(float, last.split())
+    return spent, kilobytes * 1024, "\n".join(lines)

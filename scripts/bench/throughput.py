@@ -70,13 +70,8 @@ def rules() -> None:
         )
         for rule in list(variants)[1:]:
             ratio(rates, rule, "q-learning", 0.1 if rule == "sarsa(0.9)" else 0.5)
-    traced = {
-        "seconds": 1,
-        "exact": False,
-        "eval_episodes": 0,
-        **TEXTBOOK,
-        **variants["sarsa(0.9)"],
-    }
+    print("At ε = 1, so that as many traces are alive in both")
+    traced = {"seconds": 1, "exact": False, **TEXTBOOK, **variants["sarsa(0.9)"], "epsilon": 1}
     side_by_side(
         {
             f"sarsa(0.9), Garnet of {states:,} states": ours(
