@@ -1,3 +1,3 @@
-from distributed_td.cli.main import main
+from distributed_td.cli.main import program
 
-raise SystemExit(main())
+raise SystemExit(program())

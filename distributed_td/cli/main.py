@@ -1,5 +1,6 @@
 """Running one command, and turning how it ends into an exit status."""
 
+import gc
 import json
 import os
 import sys
@@ -12,6 +13,17 @@ from distributed_td.errors import InputError, RunError
 from distributed_td.runners.signals import Interruption
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+_OBJECTS_PER_COLLECTION = 50_000
+
+
+def program() -> int:
+    """`main` as a whole process, where the garbage collector would take a fifth of a short run:
+    first on the objects that imports make, and then on all that are left at exit."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    status = main()
+    gc.collect()  # so that files which an environment left open are flushed
+    gc.freeze()
+    return status
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -21,6 +21,7 @@ class Best(NamedTuple):
     value: float
     action: int  # the first that attains it
     ties: int  # how many do
+    rival: float  # no other action's value is above this
 
 
 @inline
@@ -39,14 +40,14 @@ def _entry(q: np.ndarray, plus: np.ndarray | None, legal: np.ndarray, s: int, a:
 @inline
 def best_of(q: np.ndarray, plus: np.ndarray | None, legal: np.ndarray, state: int) -> Best:
     """The best of `q[state]`, or of `q[state] + plus[state]`."""
-    top, first, ties = _entry(q, plus, legal, state, 0), 0, 1
+    top, first, ties, rival = _entry(q, plus, legal, state, 0), 0, 1, -np.inf
     for action in range(1, q.shape[1]):
         value = _entry(q, plus, legal, state, action)
         better = value > top
         first = action if better else first
         ties = 1 if better else ties + (value == top)
-        top = value if better else top
-    return Best(top, first, ties)
+        top, rival = value if better else top, max(rival, min(value, top))
+    return Best(top, first, ties, rival)
 
 
 @inline

@@ -39,7 +39,7 @@ PROGRESS = np.dtype(
 )
 
 # The `Best` of a state's row. No ties means that it is not known.
-BEST = np.dtype([("value", "f8"), ("action", "i4"), ("ties", "i4")], align=True)
+BEST = np.dtype([("value", "f8"), ("action", "i4"), ("ties", "i4"), ("rival", "f8")], align=True)
 
 
 class Method(NamedTuple):
@@ -69,7 +69,16 @@ class Agent(NamedTuple):
 @kernel
 def run_online(agent: Agent, method: Method, world: World, steps: int, episodes: int) -> None:
     """Learn until `steps` or `episodes` in all, or until the env pauses or `memory` is full."""
-    rule, credit = method.rule, method.credit
+    if method.rule == Q_LEARNING:  # with constants, the compiler drops the other rules' branches
+        _learn(agent, method, np.int64(Q_LEARNING), np.int64(ONE_STEP), world, steps, episodes)
+    else:
+        _learn(agent, method, method.rule, method.credit, world, steps, episodes)
+
+
+@inline
+def _learn(
+    agent: Agent, method: Method, rule: int, credit: int, world: World, steps: int, episodes: int
+) -> None:
     remember = credit != TRACES and not world.callback  # traces and masks change many rows
     tables, memory, at = agent.tables, agent.memory, agent.progress[0]
     state, action, clock, episode_return = at.state, at.action, at.clock, at.episode_return
@@ -109,7 +118,7 @@ def run_online(agent: Agent, method: Method, world: World, steps: int, episodes:
             else:
                 bootstrap = best.value
 
-        target = reward + rates.gamma * bootstrap
+        target, before = reward + rates.gamma * bootstrap, _worth(tables, rule, state, action)
         if credit == WINDOW:
             entry = step_at(memory, clock - 1)
             entry.state, entry.action, entry.value = state, action, reward
@@ -119,8 +128,10 @@ def run_online(agent: Agent, method: Method, world: World, steps: int, episodes:
                 for time in range(first, clock):
                     agent.bests[step_at(memory, time).state].ties = 0
             elif clock >= method.n:
+                oldest = step_at(memory, clock - method.n)
+                before = _worth(tables, rule, oldest.state, oldest.action)
                 window_step(tables, memory, clock - method.n, clock, bootstrap, rates)
-                _find_best(agent, rule, step_at(memory, clock - method.n).state)
+                _revise_best(agent, rule, oldest.state, oldest.action, before)
                 updates += 1
         elif credit == TRACES:
             decay, add = method.trace_decay, method.accumulate
@@ -137,7 +148,7 @@ def run_online(agent: Agent, method: Method, world: World, steps: int, episodes:
         updates += credit != WINDOW
 
         if credit == ONE_STEP:
-            _find_best(agent, rule, state)
+            _revise_best(agent, rule, state, action, before)
         state, action = next_state, next_action
         if flags & ENDED:
             log_return(agent.returns, episode_return)
@@ -152,22 +163,35 @@ def run_online(agent: Agent, method: Method, world: World, steps: int, episodes:
 
 
 @inline
-def _best(agent: Agent, rule: int, state: int, remember: bool) -> Best:
-    known = agent.bests[np.uint64(state)]
-    if not (remember and known.ties):
-        _find_best(agent, rule, state)
-    return Best(known.value, np.int64(known.action), np.int64(known.ties))
+def _worth(tables: Tables, rule: int, state: int, action: int) -> float:
+    """What the agent ranks its actions by."""
+    pair = np.uint64(state), np.uint64(action)
+    return tables.q[pair] + tables.twin_q[pair] if rule == DOUBLE_Q else tables.q[pair]
 
 
 @inline
-def _find_best(agent: Agent, rule: int, state: int) -> None:
-    """Done right after an update, it overlaps with the next step instead of holding that up."""
+def _best(agent: Agent, rule: int, state: int, remember: bool) -> Best:
     tables, known = agent.tables, agent.bests[np.uint64(state)]
-    if rule == DOUBLE_Q:
-        best = best_of(tables.q, tables.twin_q, tables.legal, state)
-    else:
-        best = best_of(tables.q, None, tables.legal, state)
-    known.value, known.action, known.ties = best
+    if not (remember and known.ties):
+        if rule == DOUBLE_Q:
+            best = best_of(tables.q, tables.twin_q, tables.legal, state)
+        else:
+            best = best_of(tables.q, None, tables.legal, state)
+        known.value, known.action, known.ties, known.rival = best
+    return Best(known.value, np.int64(known.action), np.int64(known.ties), known.rival)
+
+
+@inline
+def _revise_best(agent: Agent, rule: int, state: int, action: int, before: float) -> None:
+    """Few updates change which action is best. The rest need no pass over the row, and the
+    processor can go on to the next action without waiting for their arithmetic."""
+    known, now = agent.bests[np.uint64(state)], _worth(agent.tables, rule, state, action)
+    if action == known.action and known.ties == 1 and now > known.rival:
+        known.value = now
+    elif max(before, now) < known.value:
+        known.rival = max(known.rival, now)
+    elif now != before:
+        known.ties = 0
 
 
 @inline

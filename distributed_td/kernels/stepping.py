@@ -37,7 +37,7 @@ def reset(world: World, legal: np.ndarray) -> tuple[int, int]:
     if world.callback:
         return _ask_python(world, legal, RESET)
     if len(world.start_cumulative):
-        index = _first_above(world.start_cumulative, uniform(world.rng))
+        index = _first_above(world.start_cumulative, 0, len(world.starts), uniform(world.rng))
     else:
         index = below(world.rng, len(world.starts))
     return np.int64(world.starts[index]), 0
@@ -56,7 +56,7 @@ def step(
     pair = np.uint64(state * world.num_actions + action)
     first, end = np.int64(world.offsets[pair]), np.int64(world.offsets[pair + np.uint64(1)])
     if end - first > 1:
-        first += _first_above(world.outcomes[first:end]["cumulative"], uniform(world.rng))
+        first = _first_above(world.outcomes["cumulative"], first, end, uniform(world.rng))
     outcome = world.outcomes[np.uint64(first)]
     reward, successor = np.float64(outcome.reward), np.int64(outcome.successor)
     if len(world.reward_noise) and world.reward_noise[pair]:
@@ -67,9 +67,9 @@ def step(
 
 
 @inline
-def _first_above(cumulative: np.ndarray, draw: float) -> int:
+def _first_above(cumulative: np.ndarray, low: int, end: int, draw: float) -> int:
     """Search with no branch on the draw, which the processor could never predict."""
-    low, size = 0, len(cumulative)
+    size = end - low
     while size > 3:
         half = size >> 1
         low += half & -np.int64(cumulative[np.uint64(low + half - 1)] <= draw)

@@ -131,10 +131,10 @@ class Rewards:
         """The numbers, with null for a cell that is none."""
         with suppress(pa.ArrowInvalid):
             numbers = column.cast(pa.float64())
-            if (".", True) not in self._first and _contains(column, b"."):
+            if (".", True) not in self._first and contains(column, b"."):
                 self._note(pc.unique(column), ".", column, offset)
             return numbers
-        if (",", True) in self._first and not _contains(column, b"."):
+        if (",", True) in self._first and not contains(column, b"."):
             with suppress(pa.ArrowInvalid):
                 return pc.replace_substring(column, ",", ".").cast(pa.float64())
         encoded = column.dictionary_encode()
@@ -164,6 +164,6 @@ class Rewards:
                 self._first[mark, sure] = row, examples[0].as_py().strip()
 
 
-def _contains(column: pa.Array, byte: bytes) -> bool:
-    """False only if no cell of a text column has the byte."""
-    return byte in column.buffers()[2].to_pybytes()
+def contains(column: pa.Array, *wanted: bytes) -> bool:
+    """False only if no cell of a text column has any of the bytes."""
+    return any(map(column.buffers()[2].to_pybytes().__contains__, wanted))

@@ -1,15 +1,17 @@
 """Numbers the states or the actions of a log as they go by."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from distributed_td.encoding import Labels, standard_label
+from distributed_td.storage.logs.cells import contains
 
 EMPTY = -1
 """The number of a cell that holds no label."""
 
-_FEW_LABELS = 2**15
 _IDS = 2**23
 _WHOLE = r"(0|-?[1-9]\d{0,17})"
 # Cells that `standard_label` would leave as they are, and need not be shown to it one by one.
@@ -30,8 +32,7 @@ class Vocabulary:
 
     def numbers(self, *columns: pa.Array) -> list[np.ndarray]:
         """The number of each cell. This takes time for every label so far, as well."""
-        # A table indexed by id beats hashing; for text, only once the hash table outgrows caches.
-        ids = [_as_ids(column, parse=len(self) > _FEW_LABELS) for column in columns]
+        ids = [_as_ids(column) for column in columns]  # a table indexed by id beats hashing
         usable = [some for some in ids if some is not None]
         if len(usable) < len(columns):
             return self._by_text(*columns)
@@ -107,16 +108,23 @@ class Vocabulary:
         return doubts
 
 
-def _as_ids(column: pa.Array, parse: bool) -> np.ndarray | None:
-    """The cells, if all are small natural numbers, or with `parse` their plain spellings."""
-    if parse and pa.types.is_string(column.type) and pc.all(pc.ascii_is_decimal(column)).as_py():
-        padded = pc.and_(pc.starts_with(column, "0"), pc.not_equal(column, "0"))
-        if not padded.true_count and (pc.max(pc.binary_length(column)).as_py() or 0) < 10:
-            column = column.cast(pa.int32())
-    if not pa.types.is_integer(column.type) or column.null_count:
+def _as_ids(column: pa.Array) -> np.ndarray | None:
+    """The cells, if all are small natural numbers or their plain spellings."""
+    numbers, spelled = column, pa.types.is_string(column.type)
+    if spelled and (column[0].as_py() or "").isdecimal():
+        with suppress(pa.ArrowInvalid):
+            numbers = column.cast(pa.int32())
+    if not pa.types.is_integer(numbers.type) or numbers.null_count:
         return None
-    ids = column.to_numpy()
-    return ids.astype(np.intp, copy=False) if ids.min() >= 0 and ids.max() < _IDS else None
+    ids = numbers.to_numpy()
+    if ids.min() < 0 or ids.max() >= _IDS:
+        return None
+    if spelled:  # Arrow also reads 007 and 0x7, which take more characters than 7 does
+        powers = range(1, len(str(ids.max())))
+        digits = len(ids) + sum(np.count_nonzero(ids >= 10**power) for power in powers)
+        if pc.sum(pc.binary_length(column)).as_py() != digits or contains(column, b"x", b"X"):
+            return None
+    return ids.astype(np.intp, copy=False)
 
 
 def _as_text(column: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
