@@ -81,11 +81,11 @@ def packed(cast: Cast) -> Iterator[Parcel]:
         yield parcel
         return
     shared: Any = ray.get(parcel.contents)[0]
-    model.outcomes = shared.outcomes
+    model.outcomes, model.offsets = shared.outcomes, shared.offsets
     try:
         yield parcel
     finally:  # the model may outlive the cluster, which would then reuse this memory
-        model.outcomes = frozen(model.outcomes.copy())
+        model.outcomes, model.offsets = frozen(model.outcomes.copy()), frozen(model.offsets.copy())
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -1,12 +1,14 @@
 """The session whose learner is a Ray actor, and is brought back if it dies or hangs."""
 
 import contextlib
+import functools
 from typing import Any
 
 import numpy as np
 import ray
 from ray.exceptions import RayError
 
+from distributed_td.cluster import ferry
 from distributed_td.cluster.placement import check_capacity, check_free
 from distributed_td.cluster.pool import RayPool
 from distributed_td.cluster.processes import start_host, this_node, unwrap
@@ -14,9 +16,10 @@ from distributed_td.cluster.shipping import Parcel, packed
 from distributed_td.cluster.watchdog import Watchdog
 from distributed_td.errors import RunError
 from distributed_td.learning.tables import Snapshot
+from distributed_td.policy import Policy
 from distributed_td.runners.actor_learner import ActorLearner
 from distributed_td.runners.pool import Cast
-from distributed_td.runners.session import Goal, Progress, Setback
+from distributed_td.runners.session import Goal, Progress, Recall, Setback
 
 _SILENT_SECONDS, _START_SECONDS = 60.0, 120.0
 _MOST_FRUITLESS = 8  # deaths in a row, with no step saved in between
@@ -32,6 +35,21 @@ class _Loop(ActorLearner):
 
     def __init__(self, cast: Cast, parcel: Parcel, *start: Any) -> None:
         super().__init__(cast, RayPool(cast, parcel), *start)
+        self._offered: list[np.ndarray] = []
+
+    def advance(self, goal: Goal) -> Progress:
+        self._offered.clear()
+        return super().advance(goal)
+
+    def offer_state(self) -> dict[str, Any]:
+        return ferry.offer(self.state(), self._offered)
+
+    def offer_snapshot(self) -> dict[str, Any]:
+        policy, visits = self.snapshot()
+        return ferry.offer({"policy": policy.state(), "visits": visits}, self._offered)
+
+    def rows(self, number: int, rows: slice) -> np.ndarray:
+        return self._offered[number][rows]
 
     def close(self) -> None:
         super().close()
@@ -42,9 +60,12 @@ class RaySession:
     """Each call goes to the learner. If that is lost, the call raises Setback, and a new learner
     starts from the last `state` that was taken. Its actors die with it, and are started anew."""
 
-    def __init__(self, cast: Cast, saved: dict[str, Any] | None, epoch: int) -> None:
-        self.settings, self.epoch = cast.settings, epoch
-        self._saved = saved
+    def __init__(
+        self, cast: Cast, saved: dict[str, Any] | None, epoch: int, reread: Recall | None
+    ) -> None:
+        """A caller who stores every `state` gives `reread`, so that none is held in memory."""
+        self.settings, self.epoch, self._reread = cast.settings, epoch, reread
+        self._recall: Recall = (saved and reread) or (lambda: None)
         self._restarts: int = saved.get("learner_restarts", 0) if saved else 0
         self._actors, self._actor_restarts, self._lost_restarts = cast.settings.actors, 0, 0
         self._fruitless = self._steps = self._saved_steps = 0
@@ -52,7 +73,7 @@ class RaySession:
         check_free(self._actors, self.settings)
         self._stack = contextlib.ExitStack()
         self.parcel = self._stack.enter_context(packed(cast))
-        self._start()
+        self._start(saved)
 
     def advance(self, goal: Goal) -> Progress:
         self._actors = goal.actors
@@ -68,21 +89,23 @@ class RaySession:
         return progress
 
     def snapshot(self) -> Snapshot:
-        return _owned(self._call("snapshot"))
+        fetched = self._fetch("offer_snapshot")
+        return Snapshot(Policy.restore(fetched["policy"]), fetched["visits"])
 
     def returns(self) -> tuple[np.ndarray, int]:
         values, width = self._call("returns")
         return values.copy(), width
 
     def state(self) -> dict[str, Any]:
-        self._saved = state = self._call("state") | {"learner_restarts": self._restarts}
+        state = self._fetch("offer_state") | {"learner_restarts": self._restarts}
+        self._recall = self._reread or state.copy
         if self._steps > self._saved_steps:
             self._saved_steps, self._fruitless = self._steps, 0
         return state
 
     def take_experience(self, *experience: Any) -> None:
         self._call("take_experience", *experience)
-        self.state()
+        self._recall = self.state().copy
 
     def close(self) -> None:
         if self._making is None:
@@ -90,13 +113,16 @@ class RaySession:
                 ray.get(self._host.call.remote("close"), timeout=_CLOSE_SECONDS)
         ray.kill(self._host)
         self._stack.close()
-        self._saved = None
+        self._recall = lambda: None
 
-    def _start(self) -> None:
+    def _fetch(self, method: str) -> dict[str, Any]:
+        return ferry.fetch(self._call(method), functools.partial(self._call, "rows"))
+
+    def _start(self, saved: dict[str, Any] | None) -> None:
         self._host = start_host(this_node())
         self._watchdog = Watchdog(self._host)
         epoch = (self.epoch, self._restarts)
-        self._making = self._host.make.remote(_Loop, self.parcel, self._saved, epoch, self._actors)
+        self._making = self._host.make.remote(_Loop, self.parcel, saved, epoch, self._actors)
         self._steps = -1
 
     def _call(self, method: str, *arguments: Any) -> Any:
@@ -113,7 +139,7 @@ class RaySession:
                     f"The learner died {self._fruitless} times in a row without reaching a new "
                     f"checkpoint. {loss}"
                 ) from loss
-            self._start()
+            self._start(self._recall())
             raise Setback from loss
 
     def _wait(self, call: Any) -> Any:
@@ -129,11 +155,3 @@ class RaySession:
             return unwrap(ray.get(call))
         except RayError as error:
             raise _Lost(watchdog.cause_of_death(error)) from error
-
-
-def _owned(snapshot: Snapshot) -> Snapshot:
-    """A copy that does not lie in Ray's object store, which may be gone when it is next used."""
-    policy = snapshot.policy
-    policy.q, policy.choice = policy.q.copy(), policy.choice.copy()
-    policy.allowed = None if policy.allowed is None else policy.allowed.copy()
-    return Snapshot(policy, snapshot.visits.copy())

@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distributed_td.encoding import AsMet
 from distributed_td.learning.tables import Snapshot
+from distributed_td.policy import Policy
+
+_MOST_STATES = 2**20
 
 
 class Mark(NamedTuple):
@@ -24,11 +28,14 @@ class Change(NamedTuple):
 
 
 def mark(steps: int, snapshot: Snapshot) -> Mark:
-    policy = snapshot.policy
-    return Mark(steps, policy.choice, policy.v, snapshot.visits.sum(axis=1, dtype=np.int64))
+    policy, rows = snapshot.policy, _sample(snapshot.policy)
+    choice = policy.choice[rows].copy()
+    v = policy.q[rows][np.arange(len(choice)), choice]
+    return Mark(steps, choice, v, snapshot.visits[rows].sum(axis=1, dtype=np.int64))
 
 
-def change_since(old: Mark, new: Mark, q: np.ndarray, horizon: float) -> Change:
+def change_since(old: Mark, new: Mark, policy: Policy, horizon: float) -> Change:
+    q = policy.q[_sample(policy)]
     known = len(old.choice)  # states met since then count as wholly changed
     weights = new.visits.astype(np.float64)
     weights[:known] = np.maximum(weights[:known] - old.visits, 0)
@@ -39,3 +46,10 @@ def change_since(old: Mark, new: Mark, q: np.ndarray, horizon: float) -> Change:
     regret = weights[:known] @ np.abs(new.v[:known] - q[np.arange(known), old.choice])
     drift = weights[:known] @ np.abs(new.v[:known] - old.v)
     return Change(float(horizon * regret + unknown) / size, float(drift + unknown) / size)
+
+
+def _sample(policy: Policy) -> slice:
+    """Of a huge table of fixed size, evenly spaced rows stand for all."""
+    return slice(
+        None, None, 1 if isinstance(policy.states, AsMet) else len(policy.q) // _MOST_STATES | 1
+    )

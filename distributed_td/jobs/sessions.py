@@ -15,7 +15,7 @@ from distributed_td.runners.actor_learner import ActorLearner
 from distributed_td.runners.control import Control
 from distributed_td.runners.online import OnlineSession
 from distributed_td.runners.pool import Cast, LockstepPool
-from distributed_td.runners.session import Goal, Session, Setback
+from distributed_td.runners.session import Goal, Recall, Session, Setback
 
 _STRAGGLER_SECONDS = 30.0
 
@@ -28,6 +28,7 @@ def open_session(
     epoch: int,
     watch: Callable[[np.ndarray], None] | None,
     control: Control | None,
+    reread: Recall | None,
 ) -> Session:
     """A session, from its `saved` state if there is one. `stack` is left to shut Ray down."""
     problem, settings = cast.problem, cast.settings
@@ -45,7 +46,7 @@ def open_session(
         session = ActorLearner(cast, pool, saved, (epoch,), settings.actors)
         session.watch = watch
     else:
-        session = _on_ray(stack, cast, saved, epoch, control)
+        session = _on_ray(stack, cast, saved, epoch, control, reread)
     while experience is not None:
         with suppress(Setback):
             session.take_experience(*experience)
@@ -65,7 +66,12 @@ def wait_for_actors(session: Session, actors: int) -> None:
 
 
 def _on_ray(
-    stack: ExitStack, cast: Cast, saved: dict[str, Any] | None, epoch: int, control: Control | None
+    stack: ExitStack,
+    cast: Cast,
+    saved: dict[str, Any] | None,
+    epoch: int,
+    control: Control | None,
+    reread: Recall | None,
 ) -> Session:
     from distributed_td.cluster.launch import ray_cluster
     from distributed_td.learning.warming import warm_up
@@ -74,7 +80,7 @@ def _on_ray(
     model_bytes = (
         problem.model.outcomes.nbytes + problem.model.offsets.nbytes if problem.model else 0
     )
-    table_bytes = 128 * problem.states.size * problem.actions.size  # two states and a snapshot
+    table_bytes = 128 * problem.states.size * problem.actions.size  # states to restart from
     replay_bytes = 40 * (settings.replay_capacity or 0) + 2**26 * settings.actors
     warm_up(problem, settings)
     room = model_bytes + table_bytes + replay_bytes
@@ -85,7 +91,7 @@ def _on_ray(
 
     if control is not None:
         control.check_scale = lambda actors: check_capacity(actors, settings)
-    return RaySession(cast, saved, epoch)
+    return RaySession(cast, saved, epoch, reread)
 
 
 def _read_experience(cast: Cast) -> tuple[np.ndarray, np.ndarray, np.ndarray | None] | None:

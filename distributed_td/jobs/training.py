@@ -24,6 +24,7 @@ from distributed_td.runners.pool import Cast
 from distributed_td.runners.session import Setback
 from distributed_td.runners.signals import Interruption
 from distributed_td.storage import folder
+from distributed_td.storage.archive import read_archive
 from distributed_td.storage.documents import stored
 from distributed_td.storage.inbox import Inbox
 from distributed_td.storage.results import Result
@@ -84,9 +85,11 @@ class Training:
             if writer is not None and control is not None:
                 control.history = monitor.rows
                 stack.enter_context(self._service(control, writer))
+            cluster = stack.enter_context(ExitStack())
             session = open_session(
-                stack, self.cast, replays, saved and saved["session"], epoch, self.watch, control
-            )
+                cluster, self.cast, replays, saved and saved["session"], epoch, self.watch, control,
+                reread=self._reread if writer else None,
+            )  # fmt: skip
             self._driver = Driver(
                 session, monitor, budget, settings, self.interruption, control,
                 save=self._save if writer else None,
@@ -94,7 +97,8 @@ class Training:
                 show=self.show,
                 seconds=saved["seconds"] if saved else 0.0,
             )  # fmt: skip
-            with closing(session):
+            del saved  # a whole table
+            with cluster, closing(session):  # Ray's memory is given back before the verdict
                 if judge is not None and monitor.cheap:
                     judge.warm_up()
                 if on_ray:
@@ -132,18 +136,24 @@ class Training:
         rows = driver.monitor.rows
         return Result(*snapshot, summary, returns, width, rows, self._settings, grid, path)
 
-    def _save(self, state: dict[str, Any] | None, snapshot: Snapshot) -> None:
+    def _save(self) -> Snapshot:
+        """The checkpoint and then the policy, so that only one copy of a large table is held."""
         writer, driver = self.writer, self._driver
         assert writer is not None
-        result = self._result(snapshot)
-        if state is not None:
-            monitor = driver.monitor.state(driver.progress.steps)
+        if driver.progress.resumable:
+            beside = {"monitor": driver.monitor.state(driver.progress.steps)}
             writer.save_checkpoint(
-                {"session": state, "monitor": monitor, "seconds": driver.seconds}
+                {"session": driver.session.state(), "seconds": driver.seconds, **beside}
             )
         if driver.control is not None and (driver.control.actors or self.serving):
             writer.record["settings"]["actors"] = driver.control.actors
-        self._store(writer, result, "running")
+        snapshot = driver.session.snapshot()
+        self._store(writer, self._result(snapshot), "running")
+        return snapshot
+
+    def _reread(self) -> dict[str, Any]:
+        assert self.writer is not None
+        return dict(read_archive(self.writer.path / folder.CHECKPOINT)["session"])
 
     def _store(self, writer: RunWriter, result: Result, state: str) -> None:
         writer.save_result(result, state)

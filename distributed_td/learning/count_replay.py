@@ -107,7 +107,7 @@ class CountReplay:
         except InputError:  # no finite solution yet
             return
         q = exact.action_values(model, 1.0, solution.v)
-        np.copyto(policy.q, q, where=np.isfinite(q))
+        policy.q = np.where(np.isfinite(q), q, policy.q)
         left = np.flatnonzero(np.isfinite(q).any(axis=1))
         if policy.allowed is not None:
             left = left[policy.allowed[left, solution.choice[left]]]

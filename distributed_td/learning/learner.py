@@ -20,6 +20,7 @@ from distributed_td.learning.tables import (
     fit_tables,
     longest_horizon,
     new_tables,
+    restored_tables,
     take_snapshot,
 )
 from distributed_td.limits import check_memory
@@ -176,7 +177,7 @@ class Learner:
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self.problem.states = restore_encoding(saved["states"])
-        self.tables = Tables(**{name: np.array(table) for name, table in saved["tables"].items()})
+        self.tables = restored_tables(saved["tables"])
         self.replay.restore(saved["replay"])
         self._policies.extend(np.split(saved["policies"], np.cumsum(saved["policy_rows"])[:-1]))
         self.version, self.terminations = saved["version"], saved["terminations"]

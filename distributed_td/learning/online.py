@@ -14,7 +14,6 @@ from distributed_td.kernels import online
 from distributed_td.kernels.credit import MEMORY
 from distributed_td.kernels.draws import stream
 from distributed_td.kernels.online import BEST, NONE, PROGRESS, Agent, Method, run_online
-from distributed_td.kernels.rules import Tables
 from distributed_td.learning.behavior import (
     Fixed,
     epsilon_decay,
@@ -30,6 +29,7 @@ from distributed_td.learning.tables import (
     longest_horizon,
     new_tables,
     resized,
+    restored_tables,
     take_snapshot,
 )
 from distributed_td.settings import Settings
@@ -122,7 +122,7 @@ class OnlineAgent:
 
     def _restore(self, saved: dict[str, Any], env_rng: np.ndarray) -> None:
         self.problem.states = restore_encoding(saved["states"])
-        tables = Tables(**{name: np.array(table) for name, table in saved["tables"].items()})
+        tables = restored_tables(saved["tables"])
         self.agent = self.agent._replace(tables=tables, memory=saved["memory"].astype(MEMORY))
         self.agent.progress[:], self.agent.rng[:] = saved["progress"], saved["rng"]
         self.returns.restore(saved["returns"])

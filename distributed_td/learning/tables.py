@@ -1,5 +1,6 @@
 """Making, growing and reading out the tables that an agent or a learner fills."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +20,16 @@ _LONGEST_HORIZON = 1000.0
 
 
 class Snapshot(NamedTuple):
-    """What has been learned so far, copied out."""
+    """What has been learned so far."""
 
     policy: Policy
     visits: np.ndarray
+
+    def copy(self) -> "Snapshot":
+        """One that further learning leaves as it is."""
+        return Snapshot(
+            dataclasses.replace(self.policy, q=self.policy.q.copy()), self.visits.copy()
+        )
 
 
 def first_rows(problem: Problem) -> int:
@@ -45,6 +52,10 @@ def new_tables(problem: Problem, settings: Settings) -> Tables:
         twin_visits=np.zeros((twin_rows, actions), np.uint32),
         legal=new_legal(problem),
     )
+
+
+def restored_tables(saved: dict[str, np.ndarray]) -> Tables:
+    return Tables(**{name: np.require(table, requirements="CW") for name, table in saved.items()})
 
 
 def new_legal(problem: Problem) -> np.ndarray:
@@ -87,12 +98,12 @@ def longest_horizon(gamma: float) -> float:
 
 
 def take_snapshot(tables: Tables, problem: Problem, tried_only: bool) -> Snapshot:
-    """The greedy policy. With `tried_only`, an untried action never beats a tried one."""
+    """The live table's greedy policy. With `tried_only`, tried actions beat untried ones."""
     rows = problem.states.size
-    q, visits = tables.q[:rows].copy(), tables.visits[:rows].copy()
+    q, visits = tables.q[:rows], tables.visits[:rows]
     if len(tables.twin_q):
         q = (q + tables.twin_q[:rows]) / 2
-        visits += np.minimum(tables.twin_visits[:rows], ~visits)
+        visits = visits + np.minimum(tables.twin_visits[:rows], ~visits)
     check_finite(q)
     allowed = tables.legal[:rows].copy()
     if tried_only:

@@ -77,11 +77,14 @@ class Control:
     def scale(self, actors: int) -> None:
         if actors and not self.scalable:
             raise Refused("This run has no environment for actors to play.")
-        try:
-            self.check_scale(actors)
-        except InputError as error:
-            raise Refused(str(error)) from None
-        self.actors = actors
+        with self._admitting:
+            if not self._open:
+                raise Refused("The run is ending.")
+            try:
+                self.check_scale(actors)
+            except InputError as error:
+                raise Refused(str(error)) from None
+            self.actors = actors
         self._news.set()
 
     def stop(self) -> None:

@@ -25,7 +25,7 @@ _PAIRS_PER_SECOND = 3e5  # of the interval between checkpoints, which keeps thei
 class Driver:
     """
     Attributes:
-        save: Stores the session's state (None if it is not resumable) and its snapshot.
+        save: Stores the session's state, if it is resumable, and its snapshot, which it gives.
         keep_state: Take checkpoints even with nowhere to save them, since the session needs them.
         show: Is given the status after each turn.
         seconds: Of learning so far, earlier starts included.
@@ -37,7 +37,7 @@ class Driver:
     settings: Settings
     interruption: Interruption
     control: Control | None = None
-    save: Callable[[dict[str, Any] | None, Snapshot], None] | None = None
+    save: Callable[[], Snapshot] | None = None
     keep_state: bool = False
     show: Callable[[dict[str, Any]], None] | None = None
     seconds: float = 0.0
@@ -94,7 +94,7 @@ class Driver:
         self._advance(goal)
         self.monitor.observe(self.session, self.progress, self.seconds)
         if control is not None:
-            snapshot = self.session.snapshot() if control.snapshot_wanted else None
+            snapshot = self.session.snapshot().copy() if control.snapshot_wanted else None
             control.publish(self.status(), self.progress, snapshot)
         if self.show is not None:
             self.show(self.status())
@@ -131,8 +131,7 @@ class Driver:
     def _checkpoint(self) -> Snapshot | None:
         snapshot = None
         if self.save is not None:
-            snapshot = self.session.snapshot()
-            self.save(self.session.state() if self.progress.resumable else None, snapshot)
+            snapshot = self.save()
             if self.control is not None and self.progress.resumable:
                 self.control.inbox.forget_through(self.progress.last_batch)
         elif self.keep_state:

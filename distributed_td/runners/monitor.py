@@ -14,6 +14,7 @@ from distributed_td.settings import Settings
 _FIRST_ROW = 100  # steps
 _CHEAP = 2**17  # outcomes of a model that is judged at every row
 _JUDGING_SHARE = 0.02  # of the run's time, spent on figures that are only for show
+_PAIRS_PER_STEP = {True: 2, False: 1024}  # compiled or not
 _MOST_WAITING = 2**24  # table entries held for judging later
 _COPIED = ("episodes", "updates", "epsilon", "recent_return", "policy_lag", "replay_age")
 
@@ -21,6 +22,7 @@ _COPIED = ("episodes", "updates", "epsilon", "recent_return", "policy_lag", "rep
 _FEWEST_STEPS = {True: 100_000, False: 10_000}  # compiled or not
 _SURE_GAP, _GOOD_GAP, _GOOD_DOUBLINGS = 0.001, 0.005, 3
 _STILL_REGRET, _STILL_DRIFT, _EVALUATED_DRIFT = 0.003, 0.02, 0.005
+_UNSOLVED_DRIFT = 0.1
 
 
 class Monitor:
@@ -64,7 +66,7 @@ class Monitor:
             snapshot = session.snapshot() if self.cheap or deciding else None
             row = self.add_row(progress, seconds)
             if snapshot is not None and self.cheap:
-                self._waiting.append((row, snapshot))
+                self._waiting.append((row, snapshot.copy()))
             if snapshot is not None and deciding:
                 self._decide(row, snapshot, progress)
             self.pause_at = self._next_row(steps)
@@ -127,8 +129,9 @@ class Monitor:
     def _decides(self, steps: int) -> bool:
         """Whether this row needs the table: for the target gap, or as a doubling of the steps."""
         targeted = self.settings.target_gap is not None
-        if self.judge is not None and not self.cheap and steps < self.judge.model.num_states:
-            return False  # too early for a large model to be worth judging
+        pairs = self.problem.states.size * self.problem.actions.size
+        if not self.cheap and steps * _PAIRS_PER_STEP[self.problem.compiled] < pairs:
+            return False  # going over a large table would cost more than the steps have
         if targeted and self.cheap:
             return True
         watching = targeted or self.until_converged or self.judge is None or self.settings.on_policy
@@ -139,14 +142,17 @@ class Monitor:
         now = mark(progress.steps, snapshot)
         doubled = not self._marks or now.steps >= 1.9 * self._marks[-1].steps
         ripe = doubled and self._marks and now.steps >= _FEWEST_STEPS[self.problem.compiled]
-        deciding = self.until_converged and ripe and progress.rewarded
-        if self.judge is not None and (deciding or settings.target_gap is not None):
+        change = None
+        if self.until_converged and ripe and progress.rewarded:
+            change = self._change(self._marks[-1], now, snapshot, progress)
+        # A large model is solved only once the table may be done.
+        hopeful = change is not None and (self.cheap or change.drift <= _UNSOLVED_DRIFT)
+        if self.judge is not None and (hopeful or settings.target_gap is not None):
             gap = self.judge.gap(snapshot.policy.choice) if self.judge.optimum else None
             row["gap"] = gap if gap != math.inf else None
         if settings.target_gap is not None and gap is not None and gap <= settings.target_gap:
             self.verdict = "target-gap"
-        elif deciding:
-            change = self._change(self._marks[-1], now, snapshot, progress)
+        elif change is not None:
             if gap is None or settings.on_policy:
                 done = self._is_still(change)
             else:
@@ -160,7 +166,7 @@ class Monitor:
     def _change(self, old: Mark, now: Mark, snapshot: Snapshot, progress: Progress) -> Change:
         length = progress.steps / max(progress.episodes, 1)
         horizon = min(longest_horizon(self.settings.gamma), length)
-        return change_since(old, now, snapshot.policy.q, horizon)
+        return change_since(old, now, snapshot.policy, horizon)
 
     def _is_still(self, change: Change) -> bool:
         if self.settings.on_policy and self.settings.behaviors:

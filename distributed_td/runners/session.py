@@ -1,6 +1,6 @@
 """What the driver needs of a learning loop, wherever that runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -10,6 +10,7 @@ from distributed_td.learning.tables import Snapshot
 from distributed_td.transitions import Batch
 
 ENDLESS = 2**62
+Recall = Callable[[], dict[str, Any] | None]  # gives a session's last state, if it has had one
 
 
 class Setback(Exception):
@@ -64,7 +65,8 @@ def status_of(
 class Session(Protocol):
     def advance(self, goal: Goal) -> Progress: ...
 
-    def snapshot(self) -> Snapshot: ...
+    def snapshot(self) -> Snapshot:
+        """Its arrays may be live: copy it, to keep it while advancing."""
 
     def returns(self) -> tuple[np.ndarray, int]:
         """The training returns, and how many episodes each is the mean of."""

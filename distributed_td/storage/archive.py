@@ -12,16 +12,7 @@ from distributed_td.storage.documents import FORMAT, current, replacing, stored
 def write_archive(path: Path, tree: dict[str, Any]) -> None:
     """The array `index` holds the tree as JSON, with each array replaced by its name."""
     arrays: dict[str, Any] = {}
-
-    def split(node: Any, name: str) -> Any:
-        if isinstance(node, dict):
-            return {key: split(part, f"{name}.{key}") for key, part in node.items()}
-        if isinstance(node, np.ndarray):
-            arrays[name[1:]] = node
-            return {"$array": name[1:]}
-        return node
-
-    index = json.dumps({"format": FORMAT, **split(tree, "")})
+    index = json.dumps({"format": FORMAT, **_split(tree, "", arrays)})
     with replacing(path) as file:
         np.savez(file, index=np.frombuffer(index.encode(), np.uint8), allow_pickle=False, **arrays)
 
@@ -33,3 +24,12 @@ def read_archive(path: Path) -> dict[str, Any]:
             return archive[node["$array"]] if "$array" in node else node
 
         return current(path, json.loads(archive["index"].tobytes(), object_hook=join))
+
+
+def _split(node: Any, name: str, arrays: dict[str, Any]) -> Any:
+    if isinstance(node, dict):
+        return {key: _split(part, f"{name}.{key}", arrays) for key, part in node.items()}
+    if isinstance(node, np.ndarray):
+        arrays[name[1:]] = node
+        return {"$array": name[1:]}
+    return node

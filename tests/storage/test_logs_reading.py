@@ -11,7 +11,7 @@ import pytest
 
 from distributed_td.encoding import UNSEEN, AsMet, Digits, Range
 from distributed_td.errors import InputError
-from distributed_td.storage.logs import delimited, jsonl, labels, reading, sources
+from distributed_td.storage.logs import delimited, jsonl, reading, sources
 from distributed_td.storage.logs.reading import read_logs
 from distributed_td.storage.logs.tally import number_rows
 from distributed_td.transitions import pack
@@ -262,11 +262,11 @@ def test_tally_matches_pandas_across_batches():
 
 
 @pytest.mark.usefixtures("tiny_batches")
-def test_many_numbers_do_not_hide_a_padded_one(read, monkeypatch):
-    monkeypatch.setattr(labels, "_FEW_LABELS", 0)
+def test_many_numbers_do_not_hide_a_padded_one(read):
     text = HEADER + "".join(f"{state},0,1,{state + 1},no\n" for state in range(99))
     assert [row[:3] for row in listed(read(text))] == [(state, 0, state + 1) for state in range(99)]
-    assert read(text + "007,0,1,0,no\n").states.size == 101
+    for other in ("007", "0xF4240", "-0"):
+        assert other in read(f"{text}{other},0,1,0,no\n").states.labels
 
 
 def test_keys_wider_than_64_bits():
