@@ -8,7 +8,7 @@ from distributed_td.cli import display, showing
 from distributed_td.cli.answer import Answer
 from distributed_td.cli.progress import ProgressLine
 from distributed_td.settings import read_config, read_options
-from distributed_td.storage.folder import fresh_path
+from distributed_td.storage.folder import fresh_path, lasting
 
 _LISTED_STATES = 10_000
 
@@ -77,7 +77,7 @@ def stop(run: str) -> Answer:
 
 def _folder(out: str | None, options: dict[str, Any], name: str) -> Any:
     from_file = read_config(options["config"]).get("out") if options["config"] else None
-    return out or from_file or fresh_path(name)
+    return lasting(out or from_file or fresh_path(name))
 
 
 def _learn(job: Callable[..., Any], *arguments: Any, **options: Any) -> Answer:

@@ -1,7 +1,8 @@
 """Summaries, statuses and policies as text for people."""
 
 import math
-import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 _ARROWS = {(-1, 0): "↑", (1, 0): "↓", (0, -1): "←", (0, 1): "→", (0, 0): "o"}
@@ -142,5 +143,6 @@ def _short(number: float) -> str:
 
 
 def _nearby(path: str) -> str:
-    relative = os.path.relpath(path)
-    return path if relative.startswith("..") else relative
+    with suppress(ValueError, FileNotFoundError):  # it is elsewhere, or this folder has gone
+        return str(Path(path).relative_to(Path.cwd()))
+    return path

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_PIECE_BYTES = 2**24
+PIECE_BYTES = 2**20
 
 
 class Stub(NamedTuple):
@@ -23,7 +23,7 @@ def offer(tree: dict[str, Any], kept: list[np.ndarray]) -> dict[str, Any]:
     """The nested dicts, with each large array moved to `kept`."""
 
     def hold(value: Any) -> Any:
-        if not isinstance(value, np.ndarray) or value.nbytes <= _PIECE_BYTES:
+        if not isinstance(value, np.ndarray) or value.nbytes <= PIECE_BYTES:
             return value
         kept.append(value)
         return Stub(len(kept) - 1, value.shape, value.dtype)
@@ -38,7 +38,7 @@ def fetch(tree: dict[str, Any], ask: Callable[[int, slice], np.ndarray]) -> dict
         if not isinstance(value, Stub):
             return value.copy() if isinstance(value, np.ndarray) else value
         array = np.empty(value.shape, value.dtype)
-        step = max(1, _PIECE_BYTES // array.strides[0])
+        step = max(1, PIECE_BYTES // array.strides[0])
         for first in range(0, len(array), step):
             array[first : first + step] = ask(value.number, slice(first, first + step))
         return array

@@ -19,7 +19,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from distributed_td.cluster import janitor
+from distributed_td.cluster import ferry, janitor
 from distributed_td.errors import InputError, RunError
 from distributed_td.runners.signals import postponed
 
@@ -35,6 +35,7 @@ _PRIVATE = {
 _PRIVATE_CONFIG = {
     "enable_metrics_collection": False,
     "enable_timeline": False,
+    "max_direct_call_object_size": ferry.PIECE_BYTES + 4096,  # so pieces bypass the object store
     "worker_niceness": 0,  # or any other busy program starves the run
     "preload_python_modules": ["distributed_td.cluster.preload"],
 }
@@ -63,11 +64,10 @@ def ray_cluster(
     if ray.is_initialized():
         yield
         return
-    address = address or os.environ.get("RAY_ADDRESS")
     stack = ExitStack()
     try:
         stack.enter_context(_environment(_QUIET))
-        if address and address != "local":
+        if address := existing_cluster(address):
             _join(stack, address)
         else:
             with postponed():
@@ -76,6 +76,12 @@ def ray_cluster(
     finally:
         with postponed():
             stack.close()
+
+
+def existing_cluster(address: str | None) -> str | None:
+    """The address to join, if the run is not to have a private Ray."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    return address if address and address != "local" else None
 
 
 def error_log() -> str:

@@ -48,6 +48,10 @@ class _Loop(ActorLearner):
         policy, visits = self.snapshot()
         return ferry.offer({"policy": policy.state(), "visits": visits}, self._offered)
 
+    def offer_returns(self) -> dict[str, Any]:
+        values, width = self.returns()
+        return ferry.offer({"values": values, "width": width}, self._offered)
+
     def rows(self, number: int, rows: slice) -> np.ndarray:
         return self._offered[number][rows]
 
@@ -93,8 +97,8 @@ class RaySession:
         return Snapshot(Policy.restore(fetched["policy"]), fetched["visits"])
 
     def returns(self) -> tuple[np.ndarray, int]:
-        values, width = self._call("returns")
-        return values.copy(), width
+        fetched = self._fetch("offer_returns")
+        return fetched["values"], fetched["width"]
 
     def state(self) -> dict[str, Any]:
         state = self._fetch("offer_state") | {"learner_restarts": self._restarts}

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from distributed_td.cluster.launch import existing_cluster
 from distributed_td.encoding import AsMet
 from distributed_td.errors import InputError, RunError
 from distributed_td.evaluation.judge import Judge
@@ -85,7 +86,10 @@ class Training:
             if writer is not None and control is not None:
                 control.history = monitor.rows
                 stack.enter_context(self._service(control, writer))
-            cluster = stack.enter_context(ExitStack())
+            # A private Ray ends before the verdict, which needs its memory. One that we leave
+            # may delete the files that it brought along.
+            private = stack.enter_context(ExitStack())
+            cluster = stack if existing_cluster(settings.address) else private
             session = open_session(
                 cluster, self.cast, replays, saved and saved["session"], epoch, self.watch, control,
                 reread=self._reread if writer else None,
@@ -98,7 +102,7 @@ class Training:
                 seconds=saved["seconds"] if saved else 0.0,
             )  # fmt: skip
             del saved  # a whole table
-            with cluster, closing(session):  # Ray's memory is given back before the verdict
+            with private, closing(session):
                 if judge is not None and monitor.cheap:
                     judge.warm_up()
                 if on_ray:

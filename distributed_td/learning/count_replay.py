@@ -31,8 +31,10 @@ COUNTED_PAIR_BYTES = PAIR_BYTES + PAIR.itemsize + 8
 _MOST_RATIO, _AMPLE, _LARGE_RATIO = 256, 2**18, 8
 _STILL = 1e-7  # of the rewards' range
 
-# The made-up outcome: worth the best value seen plus this many ranges of the rewards seen.
-_DREAM_RANGES, _DREAM_WEIGHT = 1.0, 0.02
+# The made-up outcome is worth the best value seen plus the range of the rewards seen. That is too
+# little to draw actors away from a small, sure reward toward a distant one. So once they have
+# taken many steps for each pair that they know, it grows.
+_DREAM_WEIGHT, _PATIENT_STEPS, _MOST_RANGES = 0.02, 2048, 4.0**7
 _DOUBT = 2.0  # standard errors of a pair's target that are added to its hope
 _ONCE_EACH = frozen(np.zeros(0, np.int64))
 
@@ -81,7 +83,7 @@ class CountReplay:
             gamma=rates.gamma,
             hope_gamma=min(rates.gamma, 0.999),
             initial=self.settings.initial_q,
-            dream=float(tally["top"]) + _DREAM_RANGES * scale,
+            dream=float(tally["top"]) + self._ranges() * scale,
             weight=_DREAM_WEIGHT,
             doubt=_DOUBT,
         )
@@ -125,6 +127,11 @@ class CountReplay:
     def _range(self) -> float:
         """Of 0 and all rewards seen."""
         return float(self.tally["most_reward"] - self.tally["least_reward"])
+
+    def _ranges(self) -> float:
+        known = max(int(self.tally["states"]), 1) * self.counts.pairs.shape[1]
+        doublings = (int(self.tally["written"]) // (known * _PATIENT_STEPS)).bit_length()
+        return min(4.0**doublings, _MOST_RANGES)
 
     def _fit(self, rows: int) -> None:
         old = self.counts

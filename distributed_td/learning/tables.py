@@ -55,7 +55,7 @@ def new_tables(problem: Problem, settings: Settings) -> Tables:
 
 
 def restored_tables(saved: dict[str, np.ndarray]) -> Tables:
-    return Tables(**{name: np.require(table, requirements="CW") for name, table in saved.items()})
+    return Tables(**{name: np.require(table, requirements="W") for name, table in saved.items()})
 
 
 def new_legal(problem: Problem) -> np.ndarray:

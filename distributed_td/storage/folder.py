@@ -45,6 +45,12 @@ def fresh_path(name: str) -> Path:
     return next(path for name in names if not (path := Path("runs", name)).exists())
 
 
+def lasting(place: Place) -> Place:
+    """Under `ray job submit`, the working directory is deleted with the job. Home stands in."""
+    uploaded = "/runtime_resources/working_dir_files/" in str(Path(place).absolute())
+    return Path.home() / place if uploaded else place
+
+
 def read_record(path: Path) -> dict[str, Any]:
     record = read_json(path / RECORD)
     with stored(path / RECORD):

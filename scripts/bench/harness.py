@@ -105,14 +105,14 @@ def _install(name: str) -> Path | None:
     return home / "bin" / "python"
 
 
-def family(process: subprocess.Popen[Any]) -> dict[int, tuple[str, int]]:
-    """The name and the bytes of a process and its descendants, with shared pages shared out."""
+def family(process: subprocess.Popen[Any], kind: str = "pss") -> dict[int, tuple[str, int]]:
+    """The name and the bytes of a process and its descendants. `pss` shares shared pages out."""
     found = {}
     with contextlib.suppress(psutil.Error):
         parent = psutil.Process(process.pid)
         for each in (parent, *parent.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
-                found[each.pid] = each.name(), each.memory_full_info().pss
+                found[each.pid] = each.name(), getattr(each.memory_full_info(), kind)
     return found
 
 

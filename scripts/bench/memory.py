@@ -13,13 +13,13 @@ def _start(folder: str, *options: str) -> subprocess.Popen[bytes]:
 
 
 def flat() -> None:
-    """Each process after one minute and after five, as the median of ten seconds' readings."""
+    """Each process's resident size after one minute and after five: medians of ten seconds."""
     options = ("Taxi-v4", "--actors", "2", "--seconds", "310")
     with tempfile.TemporaryDirectory() as folder, _start(folder, *options) as process:
         began, readings = time.monotonic(), []
         for minute in (1, 5):
             time.sleep(began + 60 * minute - 5 - time.monotonic())
-            samples = [(family(process), time.sleep(1))[0] for _ in range(11)]
+            samples = [(family(process, "rss"), time.sleep(1))[0] for _ in range(11)]
             lasting = [pid for pid in samples[0] if all(pid in each for each in samples)]
             readings.append({pid: sorted(each[pid] for each in samples)[5] for pid in lasting})
     growth = 0.0

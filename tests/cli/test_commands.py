@@ -146,6 +146,14 @@ def test_python_calls_write_nothing_and_refuse_unknown_options(tmp_path, monkeyp
         dtd.train("Taxi-v4", gama=0.5)
 
 
+def test_a_run_is_kept_out_of_the_folder_that_ray_deletes_with_a_job(ask, tmp_path, monkeypatch):
+    uploaded = tmp_path / "runtime_resources" / "working_dir_files" / "_ray_pkg_1"
+    uploaded.mkdir(parents=True)
+    monkeypatch.chdir(uploaded)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert ask("train Taxi-v4 --steps 10 --out run")["run_dir"] == str(tmp_path / "run")
+
+
 def test_tensorboard_logs_are_written(ask):
     ask("train Taxi-v4 --steps 5000 --tensorboard --out run")
     assert b"gap" in next(Path("run/tensorboard").iterdir()).read_bytes()

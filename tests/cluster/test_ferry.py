@@ -7,7 +7,7 @@ from distributed_td.transitions import TRANSITION
 
 
 def test_a_tree_arrives_whole_and_in_pieces_of_bounded_size(monkeypatch):
-    monkeypatch.setattr(ferry, "_PIECE_BYTES", 100)
+    monkeypatch.setattr(ferry, "PIECE_BYTES", 100)
     rows = np.arange(33).astype(TRANSITION)
     tree, kept, sizes = {"q": np.arange(99.0).reshape(33, 3), "in": {"rows": rows, "n": 7}}, [], []
 

@@ -68,6 +68,14 @@ def test_gamma_1(mode):
     assert summary["policy_value"] == pytest.approx(7.93)
 
 
+def test_actors_swim_up_a_long_river_past_a_small_sure_reward():
+    still, left, right = (np.eye(16)[np.clip(np.arange(16) + by, 0, 15)] for by in (0, -1, 1))
+    rewards = np.zeros((16, 2))
+    rewards[0, 0], rewards[-1, 1] = 5, 1000
+    moves = np.stack([left, 0.05 * left + 0.6 * still + 0.35 * right], axis=1)
+    assert dtd.train(dtd.Model(moves, rewards, time_limit=200), **FOUR).summary["gap"] <= 0.01
+
+
 def test_a_run_that_is_cut_short_says_how_far_it_is_from_optimal():
     summary = dtd.train("Taxi-v4", steps=3000).summary
     assert summary["converged"] is False
