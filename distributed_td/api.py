@@ -44,7 +44,7 @@ def train(
     settings = make_settings(options, "train")
     from distributed_td.jobs.starting import Hooks, start
 
-    return _ended(start(env, settings, out, Hooks(progress, watch)), env, settings.env_args)
+    return _ended(start(env, settings, _fixed(out), Hooks(progress, watch)), env, settings.env_args)
 
 
 def serve(env: Any = None, *, out: Place, progress: Show | None = None, **options: Any) -> Run:
@@ -52,7 +52,9 @@ def serve(env: Any = None, *, out: Place, progress: Show | None = None, **option
     settings = make_settings(options, "serve")
     from distributed_td.jobs.starting import Hooks, start
 
-    return _ended(start(env, settings, out, Hooks(progress), serving=True), env, settings.env_args)
+    return _ended(
+        start(env, settings, _fixed(out), Hooks(progress), serving=True), env, settings.env_args
+    )
 
 
 def resume(run: Place, *, env: Any = None, progress: Show | None = None, **options: Any) -> Any:
@@ -63,22 +65,20 @@ def resume(run: Place, *, env: Any = None, progress: Show | None = None, **optio
     changes = read_options(options, "resume" if options.get("config") else None)
     from distributed_td.jobs import starting
 
-    return _ended(starting.resume(run, env, changes, starting.Hooks(progress)), env)
+    return _ended(starting.resume(_fixed(run), env, changes, starting.Hooks(progress)), env)
 
 
 def fit(*logs: Any, env: Any = None, out: Place | None = None, **options: Any) -> Run:
-    """Learn from logs alone: paths, data frames, dicts of columns or Minari datasets.
+    """Learn from logs alone: paths, data frames, columns, records or Minari datasets.
 
     With `env` the result is also scored there, and its rows and columns are the env's.
     """
     settings = make_settings(options, "fit")
     from distributed_td.jobs import fitting
 
-    sources = [
-        log for given in logs for log in (given if type(given) in (list, tuple) else [given])
-    ]
+    sources = [log for given in logs for log in _logs_in(given)]
     with memory_limit(settings.memory_limit):
-        return Run(fitting.fit(sources, env, settings, out), env, settings.env_args)
+        return Run(fitting.fit(sources, env, settings, _fixed(out)), env, settings.env_args)
 
 
 def collect(env: Any, out: Place | None = None, **options: Any) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def collect(env: Any, out: Place | None = None, **options: Any) -> dict[str, Any
     from distributed_td.jobs.collecting import Collection
 
     with memory_limit(settings.memory_limit):
-        collection = Collection(env, settings)
+        out, collection = _fixed(out), Collection(env, settings)
         return collection.to_columns() if out is None else collection.to_file(out)
 
 
@@ -97,7 +97,7 @@ def solve(env: Any, *, out: Place | None = None, **options: Any) -> Run:
     from distributed_td.jobs import solving
 
     with memory_limit(settings.memory_limit):
-        return Run(solving.solve(env, settings, out), env, settings.env_args)
+        return Run(solving.solve(env, settings, _fixed(out)), env, settings.env_args)
 
 
 def model_of(env: Any, **options: Any) -> "Model":
@@ -156,7 +156,21 @@ def ray_cluster(address: str | None = None) -> AbstractContextManager[None]:
     """Keep one private Ray, or one connection to `address`, for all runs inside a `with` block."""
     from distributed_td.cluster import launch
 
-    return launch.ray_cluster(address)
+    return launch.ray_cluster(address, shared=True)
+
+
+def _fixed(place: Any) -> Any:
+    """A path that stays put even if an environment changes the working directory."""
+    return place and Path(place).absolute()
+
+
+def _logs_in(given: Any) -> Sequence[Any]:
+    """One log, a list of logs, or a list of one log's rows as dicts."""
+    if type(given) not in (list, tuple):
+        return [given]
+    if given and isinstance(given[0], dict) and any(map(np.isscalar, given[0].values())):
+        return [{name: [row.get(name) for row in given] for name in given[0]}]
+    return list(given)
 
 
 def _ended(outcome: Result | Results, env: Any, env_args: Any = None) -> Any:

@@ -3,20 +3,17 @@
 An encoding is plain data, so that it is saved with a policy and needs no Gymnasium to load.
 """
 
-import ast
-import json
 import math
 import operator
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from distributed_td.errors import InputError
+from distributed_td.spelling import PLAIN_REAL, WHOLE_REAL, as_text, label_value, standard_label
 
 Key = tuple[int, ...]
 UNSEEN = -1
@@ -82,7 +79,10 @@ class Range(Encoding):
 
 
 class Labels(Encoding):
-    """The labels of a log: all whole numbers (an int64 array, ascending) or all text (a list)."""
+    """The labels of a log: all whole numbers (an int64 array, ascending) or all text (a list).
+
+    Text that spells structures or real numbers is given back as those.
+    """
 
     def __init__(self, labels: np.ndarray | list[str]) -> None:
         self.labels, self.size = labels, len(labels)
@@ -93,7 +93,7 @@ class Labels(Encoding):
             if self._by_text is None:
                 self._by_text = {label: index for index, label in enumerate(self.labels)}
                 for index, label in enumerate(self.labels):
-                    if _WHOLE_REAL.fullmatch(label):
+                    if WHOLE_REAL.fullmatch(label):
                         self._by_text.setdefault(standard_label(label), index)
             text = value if type(value) is str else as_text(value)
             return self._by_text.get(
@@ -104,7 +104,14 @@ class Labels(Encoding):
         return index if index < self.size and self.labels[index] == number else UNSEEN
 
     def value(self, index: int) -> Any:
-        return self.labels[index] if isinstance(self.labels, list) else int(self.labels[index])
+        if not isinstance(self.labels, list):
+            return int(self.labels[index])
+        label = self.labels[index]
+        return label_value(label) if self._all_real or label.startswith(("[", "{")) else label
+
+    @cached_property
+    def _all_real(self) -> bool:
+        return all(map(PLAIN_REAL.fullmatch, self.labels))
 
     def find_all(self, values: Iterable[Any]) -> np.ndarray:
         if isinstance(self.labels, list) or (array := np.asarray(values)).dtype.kind not in "iu":
@@ -253,63 +260,6 @@ def translate(own: Encoding, other: Encoding, what: str) -> np.ndarray:
             f"One of the {what} is not the environment's: {error}. They must be the "
             "environment's own observations and actions."
         ) from None
-
-
-def plain(value: Any) -> Any:
-    """An observation or action as JSON holds it: numbers, text, lists and dicts."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [plain(part) for part in value]
-    if isinstance(value, dict):
-        return {str(name): plain(part) for name, part in value.items()}
-    return int(value) if isinstance(value, bool) else value
-
-
-def as_text(value: Any) -> str:
-    """An observation or action as one cell of a log holds it: itself, or else compact JSON."""
-    value = plain(value)
-    return (
-        value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
-    )
-
-
-# A whole number may be written 3.0, 3,0, 3.000e+00 or 3e+05; but 3,000 and 3e5 may be other things.
-_WHOLE_REAL = re.compile(r"-?(0|[1-9]\d{0,18})(\.0+|,00?|(\.\d+)?[eE][+-]\d\d?)", re.ASCII)
-_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
-_NUMPY_ROW = re.compile(r"\[[\d\s.e+-]+\]")
-
-
-def standard_label(text: str) -> str:
-    """One spelling for the cells of a log that mean one value, as `3.0` and `3` do."""
-    text = text.strip()
-    if text.startswith(("[", "(", "{")):
-        if isinstance(value := label_value(text), list | tuple | dict):
-            with suppress(TypeError):  # what JSON cannot hold stays as it is written
-                return as_text(_tidy(json.loads(json.dumps(value))))
-        return text
-    if _WHOLE_REAL.fullmatch(text) and (real := Decimal(text.replace(",", "."))) == int(real):
-        return str(int(real))
-    return text
-
-
-def label_value(text: str) -> Any:
-    """The number or structure that a cell spells as JSON, Python or NumPy does; or the text."""
-    spelled = _NUMPY_SCALAR.sub(r"\1\2", text.strip())
-    if _NUMPY_ROW.fullmatch(spelled):
-        spelled = f"[{','.join(spelled[1:-1].split())}]"
-    for read in (json.loads, int, ast.literal_eval):
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return read(spelled)
-    return text
-
-
-def _tidy(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_tidy(part) for part in value]
-    if isinstance(value, dict):
-        return {name: _tidy(value[name]) for name in sorted(value)}
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _whole(value: Any) -> int:

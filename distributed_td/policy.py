@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from distributed_td.encoding import UNSEEN, Encoding, as_text, restore_encoding, translate
+from distributed_td.encoding import UNSEEN, Encoding, Range, restore_encoding, translate
 from distributed_td.errors import InputError
+from distributed_td.masks import flat_mask
+from distributed_td.spelling import as_text
 
 
 @dataclass(eq=False, repr=False)
@@ -39,8 +41,9 @@ class Policy:
         """
         row = self._row(observation)
         column = self.unseen if row == UNSEEN else self.choice.item(row)
-        if action_mask is not None and (column < 0 or not action_mask[column]):
-            column = self._best_legal(row, np.asarray(action_mask, bool))
+        if action_mask is not None:
+            legal = flat_mask(action_mask, self.actions.size)
+            column = column if column >= 0 and legal[column] else self._best_legal(row, legal)
         if column < 0:
             raise _no_answer(observation)
         return self.actions.value(column)
@@ -58,7 +61,8 @@ class Policy:
         except ValueError as error:
             raise InputError(f"Bad observation: {error}.") from None
         known = (rows != UNSEEN) & (rows < len(self.choice))
-        columns = np.where(known, self.choice.take(rows, mode="clip"), self.unseen)
+        played = self.choice.take(rows, mode="clip") if len(self.choice) else rows
+        columns = np.where(known, played, self.unseen)
         for position in np.flatnonzero(columns < 0)[:1]:
             raise _no_answer(values[position])
         return self.actions.values(columns)
@@ -73,6 +77,18 @@ class Policy:
         """The table's value for the action played in each state; NaN where there is none."""
         played = np.take_along_axis(self.q, self.choice[:, None], axis=1)[:, 0]
         return np.where(self.choice < 0, np.nan, played)
+
+    def check_spaces(self, states: Encoding, actions: Encoding) -> None:
+        """Refuse an environment whose Discrete spaces are not those that this was learned in."""
+        for name, own, other in (
+            ("states", self.states, states),
+            ("actions", self.actions, actions),
+        ):
+            if isinstance(own, Range) and isinstance(other, Range) and own.state() != other.state():
+                raise InputError(
+                    f"The policy is for {own.size:,} {name} from {own.start}, and the environment "
+                    f"has {other.size:,} from {other.start}. Use one with the same spaces."
+                )
 
     def relabeled(
         self, states: Encoding, actions: Encoding

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from distributed_td.encoding import AsMet
 from distributed_td.errors import InputError
 from distributed_td.evaluation.bands import Band, band
 from distributed_td.limits import memory_limit
@@ -116,6 +117,11 @@ class Study(_Shown):
     @property
     def q(self) -> np.ndarray:
         """The tables, seeds by states by actions."""
+        if isinstance(self.runs[0].policy.states, AsMet):
+            raise InputError(
+                "Each seed numbered this space's states as it met them, so their tables do not "
+                "line up. Use run.policy.values(observation) for each run."
+            )
         return np.stack([run.q for run in self.runs])
 
     @property

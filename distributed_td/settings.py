@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Meta
 
 from distributed_td.errors import InputError, did_you_mean
+from distributed_td.option_text import plain_value
 
 Unit = Annotated[float, Meta(ge=0, le=1)]
 Rate = Annotated[float, Meta(gt=0, le=1)]
@@ -99,8 +100,8 @@ class Settings:
     steps: Count | None = _option(None, "Budget", "End after exactly this many transitions.")
     episodes: Count | None = _option(None, "Budget", "End after this many episodes.")
     seconds: Positive | None = _option(None, "Budget", "End after this much learning time.")
-    target_gap: Annotated[float, Meta(ge=0)] | None = _option(
-        None, "Budget", "End once the policy is within this fraction of optimal, such as 0.01."
+    target_gap: Annotated[float, Meta(ge=0, lt=1)] | None = _option(
+        None, "Budget", "End once the policy is within this fraction of optimal: 0.01, or 1%."
     )
 
     actors: Annotated[int, Meta(ge=0, le=MAX_ACTORS)] = _option(
@@ -304,7 +305,7 @@ def _convert(name: str, value: Any) -> Any:
     if field.type is Any:
         return value
     try:
-        loose = _SPELLINGS.get(name, _unwrapped)(value)
+        loose = plain_value(name, value)
         converted = msgspec.convert(loose, field.type, strict=False)
         if isinstance(converted, float) and not math.isfinite(converted):
             raise ValueError("expected a finite number")
@@ -331,64 +332,3 @@ def choices_of(name: str) -> tuple[str, ...]:
 
 def _is_numbers(value: Any) -> bool:
     return isinstance(value, int | float | list | tuple)
-
-
-def _unwrapped(value: Any) -> Any:
-    """NumPy's numbers and arrays as Python's; text such as `.5` and `1_000` as a number."""
-    if isinstance(value, list | tuple):
-        return [_unwrapped(item) for item in value]
-    if isinstance(value, str):
-        return _literal(value)
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _literal(text: str) -> Any:
-    """A number, true or false in any case, a JSON list or object, or else the text."""
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    for read in (int, float):
-        try:
-            return read(text)
-        except ValueError:
-            pass
-    return msgspec.json.decode(text) if text.startswith(("[", "{")) else text
-
-
-def _assignments(items: list[str]) -> dict[str, str]:
-    for item in items:
-        if "=" not in item:
-            raise ValueError(f"{item!r} is not KEY=VALUE")
-    return {key.strip(): value for key, _, value in (item.partition("=") for item in items)}
-
-
-def _env_args(value: Any) -> Any:
-    if isinstance(value, dict):
-        return value
-    pairs = _assignments([value] if isinstance(value, str) else value)
-    return {key: _literal(text) for key, text in pairs.items()}
-
-
-def _columns(value: Any) -> Any:
-    return _assignments(value.split(",")) if isinstance(value, str) else value
-
-
-def _bins(value: Any) -> Any:
-    value = _unwrapped(value)
-    if isinstance(value, str):
-        return _unwrapped(value.split(","))
-    return value if isinstance(value, list) else [value]
-
-
-def _bounds(value: Any) -> Any:
-    value = _unwrapped(value)
-    if isinstance(value, str):
-        value = [
-            _unwrapped(entry.split(":")) if ":" in entry else _literal(entry) if entry else None
-            for entry in value.split(",")
-        ]
-    if all(isinstance(item, int | float) for item in value):  # LOW,HIGH,LOW,HIGH,...
-        return [value[place : place + 2] for place in range(0, len(value), 2)]
-    return value
-
-
-_SPELLINGS = {"env_args": _env_args, "columns": _columns, "bins": _bins, "bounds": _bounds}

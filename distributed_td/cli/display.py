@@ -1,6 +1,7 @@
 """Summaries, statuses and policies as text for people."""
 
 import math
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ _SHOWN_STATES, _WIDEST_GRID = 20, 60
 _ENDINGS = {
     "converged": "it had converged",
     "target-gap": "the target gap was reached",
-    "limit": "it gave up at the limit for runs without a budget",
+    "limit": "it gave up at the limit for runs without --steps or --seconds",
     "stopped": "it was stopped; dtd resume goes on",
     "interrupted": "it was interrupted; dtd resume goes on",
 }
@@ -144,5 +145,6 @@ def _short(number: float) -> str:
 
 def _nearby(path: str) -> str:
     with suppress(ValueError, FileNotFoundError):  # it is elsewhere, or this folder has gone
-        return str(Path(path).relative_to(Path.cwd()))
+        if Path.cwd().samefile(os.environ.get("PWD", ".")):  # an env may have left the shell's
+            return str(Path(path).relative_to(Path.cwd()))
     return path

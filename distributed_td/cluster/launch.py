@@ -12,6 +12,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -46,6 +47,7 @@ _NO_AGENTS = [
     *(f"--{port}_port=9" for port in ("runtime_env_agent", "dashboard_agent_listen")),
     *(f"--metrics_{port}_port=9" for port in ("agent", "export")),
 ]
+_CONNECTING = threading.RLock()
 _SMALLEST_STORE = 2**29
 _CONNECT_SECONDS, _REGISTER_SECONDS = 5, 20
 _HTTP2_GREETING, _HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
@@ -53,25 +55,33 @@ _HTTP2_GREETING, _HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 
 @contextmanager
 def ray_cluster(
-    address: str | None = None, store_bytes: int = 0, workers: int = 2
+    address: str | None = None, store_bytes: int = 0, workers: int = 2, shared: bool = False
 ) -> Iterator[None]:
     """Be connected to a Ray. One that this process is connected to already is left as it is.
 
     A private one has room for `store_bytes` of shared objects and starts `workers` processes early.
+    Unless it is `shared`, it ends with one thread's run, so other threads are refused it.
     """
     import ray  # before the environment changes, since Ray keeps what it reads on import
 
-    if ray.is_initialized():
-        yield
-        return
+    if not _CONNECTING.acquire(timeout=1):
+        raise InputError(
+            "Another thread's run has a Ray of its own. To share one, start the threads inside "
+            "`with dtd.ray_cluster():`."
+        )
     stack = ExitStack()
+    claim = stack.enter_context(ExitStack())
+    claim.callback(_CONNECTING.release)
     try:
-        stack.enter_context(_environment(_QUIET))
-        if address := existing_cluster(address):
-            _join(stack, address)
-        else:
-            with postponed():
-                _start_private(stack, store_bytes, workers)
+        if not (connected := ray.is_initialized()):
+            stack.enter_context(_environment(_QUIET))
+            if address := existing_cluster(address):
+                _join(stack, address)
+            else:
+                with postponed():
+                    _start_private(stack, store_bytes, workers)
+        if connected or shared:
+            claim.close()
         yield
     finally:
         with postponed():

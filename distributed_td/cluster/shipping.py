@@ -13,7 +13,9 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
+import gymnasium as gym
 import ray
+from gymnasium.envs.registration import load_env_creator
 
 from distributed_td.errors import InputError
 from distributed_td.runners.pool import Cast
@@ -57,7 +59,9 @@ class Parcel(NamedTuple):
         model, tables, code, sources, search_path = ray.get(self.contents)
         sys.path += [entry for entry in search_path if entry not in sys.path]
         sys.meta_path.append(sources)
-        cast: Cast = cloudpickle.loads(code)
+        cast: Cast
+        cast, registered = cloudpickle.loads(code)
+        gym.registry.update(registered)
         cast.problem.model = model
         cast.behaviors = [
             behavior and dataclasses.replace(behavior, weights=table)
@@ -102,21 +106,36 @@ class _Pickler(cloudpickle.Pickler):
         return file.getvalue()
 
 
+def _users_registrations(own: list[ModuleType]) -> dict[str, Any]:
+    """The ids that the user's code registered, which a factory may call `gym.make` on."""
+    names, found = {"__main__", *(module.__name__ for module in own)}, {}
+    for name, spec in list(gym.registry.items()):
+        with suppress(Exception):  # one that cannot be sent may well not be needed
+            maker: Any = spec.entry_point
+            if isinstance(maker, str) and maker.partition(":")[0] in names:
+                maker = load_env_creator(maker)
+            if callable(maker):
+                _Pickler.dumps(spec := dataclasses.replace(spec, entry_point=maker))
+                found[name] = spec
+    return found
+
+
 def _serialized(cast: Cast, own: list[ModuleType]) -> bytes:
     """The user's own modules go by value, which keeps what their program has set in them."""
+    cargo = cast, {} if cast.problem.compiled else _users_registrations(own)
     registered = cloudpickle.list_registry_pickle_by_value()
     own = [module for module in own if module.__name__ not in registered]
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return _Pickler.dumps(cast)
+        return _Pickler.dumps(cargo)
     except Exception:
         pass  # a module holds something like a lock, so workers have to import it
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
     try:
-        return _Pickler.dumps(cast)
+        return _Pickler.dumps(cargo)
     except Exception as error:
         raise InputError(
             f"{cast.problem.name} cannot be sent to the actors: {error}. Give a function that "

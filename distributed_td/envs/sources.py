@@ -110,8 +110,13 @@ def import_users_module(place: str) -> ModuleType:
                 del sys.modules[name]
                 raise
         return sys.modules[name]
-    except Exception as error:
-        raise InputError(f"Cannot import {place}: {describe(error)}") from error
+    except (Exception, SystemExit) as error:
+        mend = ""
+        if isinstance(error, SystemExit):
+            mend = ". Put what it does as a script under if __name__ == '__main__'."
+        elif "relative import" in str(error):
+            mend = ". Name a file inside a package as package.module:factory."
+        raise InputError(f"Cannot import {place}: {describe(error)}{mend}") from error
 
 
 def attribute_of(module: ModuleType, name: str) -> Any:

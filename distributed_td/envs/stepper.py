@@ -15,10 +15,12 @@ from distributed_td.envs.sources import describe
 from distributed_td.errors import InputError, RunError
 from distributed_td.kernels import stepping
 from distributed_td.kernels.stepping import FAILED, FLAG_BITS, MASKED, PAUSE, RESET, World
+from distributed_td.masks import flat_mask
 from distributed_td.transitions import frozen
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _NO_LIMIT = 2**62
+_MOST_MASK_BYTES = 2**18
 _NOTHING = frozen(np.zeros(0))
 _NO_STATES = frozen(np.zeros(0, np.int32))
 
@@ -107,7 +109,8 @@ class PythonStepper(Stepper):
         step, add, use_masks = self.env.step, problem.states.add, problem.use_masks
         rewards: Any = self.world.reward.data  # a memoryview takes a number faster than an array
         mask_buffer = self.world.mask
-        nothing_legal, shape = bytes(len(mask_buffer)), mask_buffer.shape
+        nothing_legal, mask_bytes = bytes(len(mask_buffer)), mask_buffer.view(np.uint8).data
+        known: dict[Any, bytes] = {}  # masks that have been checked
         actions = problem.actions
         plain = isinstance(actions, Range) and actions.start == 0
         # Where observations are rows already, a call to `add` is saved.
@@ -142,11 +145,13 @@ class PythonStepper(Stepper):
                     doing = "mask"
                     mask = info.get("action_mask") if use_masks and info else None
                     if mask is not None:
-                        flat = mask if type(mask) is np.ndarray else _joined(mask)
-                        if flat.shape != shape:
-                            raise ValueError
-                        mask_buffer[:] = flat
-                        if mask_buffer.tobytes() != nothing_legal:
+                        key = mask.tobytes() if type(mask) is np.ndarray else _as_key(mask)
+                        if (legal := known.get(key)) is None:
+                            legal = flat_mask(mask, actions.size).tobytes()
+                            if len(known) < _MOST_MASK_BYTES // actions.size:
+                                known[key] = legal
+                        mask_bytes[:] = legal
+                        if legal != nothing_legal:
                             flags |= MASKED
                             self.saw_masks = True
                         elif not flags:
@@ -187,8 +192,8 @@ class PythonStepper(Stepper):
             case "mask":
                 explained = InputError(
                     f"{name} gave an unusable info['action_mask'] {when}: {seen.get('mask')}. It "
-                    f"needs {len(self.world.mask)} entries, and a legal action unless the episode "
-                    "has ended. --no-action-mask ignores it."
+                    f"needs {len(self.world.mask)} entries of 0 or 1, and a legal action unless "
+                    "the episode has ended. --no-action-mask ignores it."
                 )
             case _:
                 explained = InputError(
@@ -204,11 +209,5 @@ def make_stepper(problem: Problem, rng: np.ndarray, steps_before: int = 0) -> St
     return Stepper(problem, rng) if problem.compiled else PythonStepper(problem, rng, steps_before)
 
 
-def _joined(mask: Any) -> np.ndarray:
-    """A mask given as a list or, for MultiDiscrete actions, as one mask per dimension."""
-    if np.ndim(mask[0]) == 0:
-        return np.array(mask, bool)
-    joint = np.ones((), bool)
-    for part in mask:
-        joint = np.logical_and.outer(joint, part)
-    return joint.ravel()
+def _as_key(mask: Any) -> tuple[Any, ...]:
+    return tuple(map(tuple, mask)) if hasattr(mask[0], "__len__") else tuple(mask)

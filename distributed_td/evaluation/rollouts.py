@@ -33,8 +33,9 @@ def play(
     problem.time_limit = problem.time_limit or cap
     behavior = None if problem.compiled else following(policy, problem)
     marks = _marks(policy) if problem.compiled else None
-    deadline, parts, ended, loops, steps, last_end = time.monotonic() + seconds, [], 0, 0, 0, 0
+    parts, ended, loops, steps, last_end = [], 0, 0, 0, 0
     with closing(Actor(problem, Settings(seed=seed), _EVALUATOR, behavior, False)) as actor:
+        deadline = time.monotonic() + seconds
         while ended < episodes and time.monotonic() < deadline:
             size = 2**16 if problem.compiled else CAP
             chunk = actor.collect(Order(size, 0.2, 0, marks, episodes=episodes - ended))

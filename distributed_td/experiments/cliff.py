@@ -64,7 +64,7 @@ def experiment(
         ),
         dtd.Claim(
             "Q-learning learns the shorter path, and Sarsa a detour",
-            bold < cautious,
+            bold < cautious < np.inf,
             f"Q-learning's greedy path: {length(bold)}. Sarsa's: {length(cautious)}.",
         ),
         dtd.Claim(

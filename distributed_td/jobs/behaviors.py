@@ -64,6 +64,7 @@ def _find(text: str, problem: Problem) -> Any:
 
 
 def _from_policy(policy: Policy, problem: Problem) -> Fixed:
+    policy.check_spaces(problem.states, problem.actions)
     if problem.model is None:
         return following(policy, problem)
     choice = policy.relabeled(problem.states, problem.actions)[0].choice

@@ -70,6 +70,10 @@ def check_training(settings: Settings, serving: bool) -> None:
             "--replay counts keeps everything and averages it exactly, so --alpha, "
             "--replay-capacity and double-q do not go with it. Use --replay uniform.",
         ),
+        (
+            s.episodes is not None and s.num_states is not None,
+            "--episodes counts the episodes of actors, and this service has none. Give --steps.",
+        ),
         (s.target_gap is not None and not s.exact, "--target-gap does not go with --no-exact."),
     ):
         if contradiction:

@@ -43,6 +43,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Play the policy; and where the env has a faithful model, give its exact value too."""
     policy: Policy = snapshot.policy
+    policy.check_spaces(problem.states, problem.actions)
     figures: dict[str, Any] = dict.fromkeys(("policy_value", "optimal_value", "gap"))
     warnings: list[str] = []
     if problem.model is not None:

@@ -52,6 +52,11 @@ def doubts(
     good = max(GOOD_GAP, settings.target_gap or 0.0)
     summary["converged"] = gap is not None and gap <= good if settled is None else settled
     more = "Train longer, with a larger --steps or dtd resume."
+    if not progress.episodes and (settings.episodes or settings.algorithm == "monte-carlo"):
+        summary["converged"] = False
+        return [
+            f"No episode ended in {progress.steps:,} steps. If none ever does, give --time-limit."
+        ]
     if not progress.rewarded:
         summary["converged"] = summary["converged"] and settled is None
         warnings.append(

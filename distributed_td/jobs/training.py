@@ -16,14 +16,14 @@ from distributed_td.evaluation.verdict import verdict
 from distributed_td.jobs.records import plain_settings
 from distributed_td.jobs.sessions import open_session, wait_for_actors
 from distributed_td.jobs.summary import doubts, summarize
-from distributed_td.learning.tables import Snapshot
+from distributed_td.learning.tables import Snapshot, allow_tried
 from distributed_td.runners.budget import budget_of
 from distributed_td.runners.control import Control
 from distributed_td.runners.driver import Driver
 from distributed_td.runners.monitor import Monitor
 from distributed_td.runners.pool import Cast
 from distributed_td.runners.session import Setback
-from distributed_td.runners.signals import Interruption
+from distributed_td.runners.signals import Interruption, postponed
 from distributed_td.storage import folder
 from distributed_td.storage.archive import read_archive
 from distributed_td.storage.documents import stored
@@ -104,7 +104,8 @@ class Training:
             del saved  # a whole table
             with private, closing(session):
                 if judge is not None and monitor.cheap:
-                    judge.warm_up()
+                    with postponed():  # Numba's loader swallows a KeyboardInterrupt
+                        judge.warm_up()
                 if on_ray:
                     wait_for_actors(session, settings.actors)
                 if writer is not None:
@@ -169,6 +170,8 @@ class Training:
         """Add the verdict. Whoever interrupted is not kept waiting for a slow one."""
         problem, settings, driver = self.cast.problem, self.cast.settings, self._driver
         summary, snapshot = result.summary, Snapshot(result.policy, result.visits)
+        own = problem.model is None and not (summary["posted"] or settings.experiences)
+        changed = allow_tried(snapshot) if own else 0
         hurried = ended_by == "interrupted"
         judge = None if hurried and not driver.monitor.cheap else self.judge
         driver.monitor.catch_up()
@@ -185,6 +188,11 @@ class Training:
         if ended_by == "converged" and not by_gap:
             settled = True
         warnings += self.cast.warnings
+        if changed:
+            warnings.append(
+                f"The action mask was not always the same in {changed:,} states, so the "
+                "observation hides something. Add that to it, or pass the mask to policy.act."
+            )
         summary["warnings"] = doubts(summary, settings, driver.progress, settled) + warnings
         if isinstance(problem.states, AsMet):
             summary["notes"].append(f"{len(result.visits):,} states were met, and have rows.")

@@ -116,6 +116,16 @@ def take_snapshot(tables: Tables, problem: Problem, tried_only: bool) -> Snapsho
     return Snapshot(Policy(q, choice, restricted, problem.states, problem.actions), visits)
 
 
+def allow_tried(snapshot: Snapshot) -> int:
+    """Let back in what the latest masks forbid but earlier ones did not. In how many states?"""
+    policy, visits = snapshot
+    if policy.allowed is None or not (states := ((visits > 0) > policy.allowed).any(axis=1)).any():
+        return 0
+    policy.allowed |= visits > 0
+    choose_greedy(policy.q, policy.allowed, policy.choice)
+    return int(states.sum())
+
+
 def check_finite(q: np.ndarray) -> None:
     if q.size and not (np.isfinite(q.min()) and np.isfinite(q.max())):
         raise RunError(

@@ -80,6 +80,7 @@ def _scale_y(axes: Axes, chart: Chart, means: np.ndarray) -> None:
         foot = 10.0 ** math.floor(math.log10(lowest))
         if least < foot:
             axes.set_yscale("symlog", linthresh=foot, linscale=0.6)
+            axes.set_yticks([0, *(foot * 10**power for power in range(_DECADES + 2))])
             axes.set_ylim(-0.2 * foot, 2 * most)
         else:
             axes.set_yscale("log")

@@ -161,7 +161,7 @@ class ActorLearner:
             policy_lag=self.lag,
             replay_age=learner.replay.age,
             replay_size=learner.replay.size,
-            learner_busy=self._busy / self._spent if self._spent else None,
+            learner_busy=self._busy / self._spent if self._spent and workers else None,
             posted=self.posted,
             last_batch=self.last_batch,
             actor_restarts=self.roster.restarts,

@@ -21,6 +21,7 @@ class Budget(NamedTuple):
     seconds: float = math.inf
     until_converged: bool = False
     giving_up: bool = False  # the limits are ours, not the user's
+    first_episode: int = ENDLESS  # steps after which it gives up if no episode has ended
 
     def reached(self, progress: Progress, seconds: float) -> str | None:
         for name, used in (("steps", progress.steps), ("episodes", progress.episodes)):
@@ -28,13 +29,17 @@ class Budget(NamedTuple):
                 return "limit" if self.giving_up else name
         if seconds >= self.seconds:
             return "limit" if self.giving_up else "seconds"
-        return None
+        return "limit" if progress.steps >= self.first_episode and not progress.episodes else None
 
 
 def budget_of(problem: Problem, settings: Settings, serving: bool) -> Budget:
     if serving or settings.steps or settings.episodes or settings.seconds:
+        only_episodes = not (serving or settings.steps or settings.seconds)
         return Budget(
-            settings.steps or ENDLESS, settings.episodes or ENDLESS, settings.seconds or math.inf
+            settings.steps or ENDLESS,
+            settings.episodes or ENDLESS,
+            settings.seconds or math.inf,
+            first_episode=_MOST_STEPS[problem.compiled] if only_episodes else ENDLESS,
         )
     steps = _MOST_STEPS[problem.compiled]
     if problem.compiled:

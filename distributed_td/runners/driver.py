@@ -18,6 +18,7 @@ from distributed_td.settings import Settings
 TURN_SECONDS = 0.1
 _POSTED_PER_TURN = 2**20
 _FIRST_CHECKPOINT = 0.3  # seconds
+_UNDISTURBED = 2.0  # seconds in which checkpoints do not wait for the metrics to be filled in
 _PAIRS_PER_SECOND = 3e5  # of the interval between checkpoints, which keeps their cost to a few %
 
 
@@ -100,7 +101,9 @@ class Driver:
             self.show(self.status())
         due = self.seconds >= self._next_checkpoint and self.progress.steps != self._saved_steps
         if due or self.progress.last_exact:
-            self._checkpoint()
+            self._checkpoint(
+                in_passing=self.seconds < _UNDISTURBED and not self.progress.last_exact
+            )
 
     def _advance(self, goal: Goal) -> None:
         self.progress = self.session.advance(goal)
@@ -128,9 +131,11 @@ class Driver:
             if self.progress.steps > self._saved_steps:
                 self._checkpoint()
 
-    def _checkpoint(self) -> Snapshot | None:
+    def _checkpoint(self, in_passing: bool = False) -> Snapshot | None:
         snapshot = None
         if self.save is not None:
+            if not in_passing:
+                self.monitor.catch_up()
             snapshot = self.save()
             if self.control is not None and self.progress.resumable:
                 self.control.inbox.forget_through(self.progress.last_batch)

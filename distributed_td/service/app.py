@@ -11,7 +11,6 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 
-from distributed_td.encoding import plain
 from distributed_td.envs.problem import Problem
 from distributed_td.errors import InputError, RunError
 from distributed_td.learning.tables import Snapshot
@@ -21,6 +20,7 @@ from distributed_td.service import page, spec
 from distributed_td.service.guard import Guard
 from distributed_td.service.messages import LONGEST_ID, Messages, Rows, Scale, read
 from distributed_td.service.prometheus import exposition
+from distributed_td.spelling import plain
 
 _MOST_VALUES = 10**7  # entries of the table in one answer
 

@@ -32,7 +32,7 @@ def status(place: Place) -> dict[str, Any]:
         else:
             known |= {
                 "state": "failed",
-                "error": f"Its process was killed. Try: dtd resume {place}",
+                "error": f"Its process was killed, or could not write. Try: dtd resume {place}",
             }
     return known | (live or {})
 

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distributed_td.encoding import Encoding, as_text, plain
+from distributed_td.encoding import Encoding
+from distributed_td.errors import InputError
 from distributed_td.policy import Policy
+from distributed_td.spelling import as_text, plain
 from distributed_td.storage.logs.output import (
     checked_suffix,
     delimited_lines,
@@ -26,6 +28,8 @@ def export_policy(policy: Policy, path: str | os.PathLike[str], overwrite: bool 
     path = Path(path)
     writers = {".csv": _write_csv, ".json": _write_json, ".npz": _write_npz}
     write = writers[checked_suffix(path, writers)]
+    if path.is_file() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or give --overwrite.")
     with new_file(path, overwrite) as file:
         write(policy, file)
 

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from distributed_td.encoding import Encoding, label_value
+from distributed_td.encoding import Encoding
 from distributed_td.errors import InputError
 from distributed_td.limits import check_memory
+from distributed_td.spelling import label_value
 from distributed_td.storage.text import SEPARATORS, bare, reading, records
 
 _OTHERS = "*"  # as a state: all that are not listed

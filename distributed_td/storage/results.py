@@ -61,4 +61,6 @@ class Results(NamedTuple):
         if not all(len(track) for track in tracks):
             raise InputError(f"These runs have no metric {metric}.")
         steps = min(tracks, key=lambda track: track[-1, 0])[:, 0]
-        return steps, np.array([np.interp(steps, *track.T) for track in tracks])
+        return steps, np.array(
+            [np.interp(steps, track[:, 0], track[:, 1], left=np.nan) for track in tracks]
+        )

@@ -131,7 +131,13 @@ def read_result(place: Place) -> Result:
     if record["kind"] == "seeds":
         raise InputError(f"{place} holds many seeds. Name one, such as {seed_folders(path)[0]}.")
     if record["summary"] is None:
-        raise InputError(f"{place} has saved no policy yet. Wait for it, or: dtd resume {place}")
+        mend = "Wait for it." if folder.is_in_use(path) else f"Try: dtd resume {place}"
+        raise InputError(f"{place} has saved no policy yet. {mend}")
+    summary = record["summary"] | {"run_dir": str(path.resolve())}
+    if record["state"] not in ("finished", "stopped"):
+        fate = "is still going" if folder.is_in_use(path) else "did not end properly"
+        warning = f"The run {fate}, and this is what it last saved. {record.get('error') or ''}"
+        summary["warnings"] = [warning.strip(), *summary.get("warnings", ())]
     content = read_archive(path / folder.POLICY)
     with stored(path / folder.METRICS):
         history = [json.loads(line) for line in (path / folder.METRICS).read_bytes().splitlines()]
@@ -140,7 +146,7 @@ def read_result(place: Place) -> Result:
         return Result(
             Policy.restore(content.pop("policy")),
             **content,
-            summary=record["summary"] | {"run_dir": str(path.resolve())},
+            summary=summary,
             history=history,
             settings=record["settings"],
             grid=record.get("grid"),

@@ -27,6 +27,7 @@ def make(size="4x4", fail=False):
 def ask(tmp_path, monkeypatch, capfd):
     """Runs a command in an empty folder. Standard output must be one JSON object."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PWD", str(tmp_path))
 
     def ask(command, status=0):
         assert main([*shlex.split(command), "--json"]) == status
@@ -57,7 +58,7 @@ def test_people_get_progress_and_the_value_beside_the_optimum(ask, capfd):
 
 
 def test_a_run_is_evaluated_exported_and_extended(ask):
-    assert ask("train Taxi-v4 --target-gap 0.01 --out run")["ended_by"] == "target-gap"
+    assert ask("train Taxi-v4 --target-gap 1% --out run")["ended_by"] == "target-gap"
     assert ask("resume run --steps 2_000_000")["steps"] == 2_000_000
     assert ask("status run")["state"] == ask("stop run")["state"] == "finished"
     low, high = ask("evaluate run --episodes 2000")["mean_return_interval"]
@@ -114,6 +115,7 @@ def test_a_users_file_works_and_what_it_prints_stays_out_of_the_json(ask, monkey
         ("train Taxi-v4 --gamma 1.5", "--gamma cannot be 1.5"),
         ("train Taxi-v4 --alpha nan", "--alpha cannot be nan"),
         ("train Taxi-v4 --steps 2.5", "--steps cannot be 2.5"),
+        ("train Taxi-v4 --target-gap 5", "0.01, or 1%"),
         ("train Taxi-v4 --gama 0.5", "Did you mean --gamma"),
         ("train Taxi-v4 --algorithm dqn", "choose one of q-learning"),
         ("train Taxi-v4 --out /dev/null/run --actors 2", "Cannot write to /dev/null/run"),
@@ -167,3 +169,9 @@ def test_help_and_loading_a_policy_import_nothing_heavy(tmp_path):
         "print([name for name in ('numba', 'ray', 'gymnasium', 'pyarrow') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path]).endswith(b"[]\n")
+
+
+def test_an_env_that_changes_the_working_directory_does_not_move_the_run(ask, tmp_path):
+    Path("data").mkdir()
+    Path("mine.py").write_text(f"{NOISY}\nos.chdir('data')")
+    assert ask("train mine.py:make --steps 10 --out run")["run_dir"] == str(tmp_path / "run")

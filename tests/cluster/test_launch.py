@@ -39,3 +39,8 @@ def test_the_user_can_start_a_ray_after_ours_which_is_then_used_and_left_running
     rig.guard()
     job = rig.start(sys.executable, PROGRAM, "on_my_own_ray")
     assert job.answer() == {"steps": 200, "still there": True}
+
+
+def test_a_second_thread_is_told_how_to_share_a_ray(rig):
+    answer = rig.start(sys.executable, PROGRAM, "beside_another_thread").answer()
+    assert "with dtd.ray_cluster()" in answer["refusal"] and answer["steps"] == 200

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
@@ -40,6 +41,7 @@ def on_a_private_ray():
     gym.register("Coin-v0", entry_point=Coin)
     with dtd.ray_cluster():
         seen["action"] = int(dtd.train("Coin-v0", actors=1, steps=200).policy.act(0))
+        dtd.train(lambda: gym.Wrapper(gym.make("Coin-v0")), actors=1, steps=20)
         context = ray.get_runtime_context()
         seen["uploaded"] = dict(context.runtime_env)
         seen["with the token"] = reaches(context.gcs_address)
@@ -60,6 +62,18 @@ def on_my_own_ray():
     ray.init(num_cpus=2, include_dashboard=False, _temp_dir=str(Path.home()))
     steps = dtd.train(Coin, actors=1, steps=200).summary["steps"]
     return {"steps": steps, "still there": ray.get(ray.put(True))}
+
+
+def beside_another_thread():
+    seen = {}
+
+    def intrude(status):
+        if not seen:
+            with ThreadPoolExecutor(1) as thread:
+                seen["refusal"] = str(thread.submit(dtd.train, Coin, actors=1).exception())
+
+    steps = dtd.train(Coin, actors=1, steps=200, progress=intrude).summary["steps"]
+    return seen | {"steps": steps}
 
 
 if __name__ == "__main__":

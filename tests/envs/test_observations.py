@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import distributed_td as dtd
-from distributed_td.encoding import as_text, restore_encoding
+from distributed_td.encoding import restore_encoding
 from distributed_td.envs.spaces import encode_states
 from distributed_td.settings import Settings
+from distributed_td.spelling import as_text
 from tests.learning.worlds import LOCKSTEP, Matching, Scripted
 
 SPACES = {
@@ -131,3 +132,26 @@ def with_space(space):
 def test_what_cannot_be_put_into_a_table_is_named(env, options, message):
     with pytest.raises(dtd.InputError, match=message):
         dtd.train(env, steps=10, **options)
+
+
+def test_seeds_that_met_their_states_in_other_orders_have_no_joint_table():
+    env, options = quiz("huge")
+    with pytest.raises(dtd.InputError, match="do not line up"):
+        _ = dtd.train(env, steps=50, seeds=2, **options).q
+
+
+def test_a_policy_from_a_log_answers_with_structures_and_real_numbers():
+    env, _ = quiz("tuple")
+    policy = dtd.fit(dtd.collect(env, steps=600), gamma=0, bootstrap=0).policy
+    assert policy.act(env.observations[0]) == env.answers[0].tolist()
+    rows = [{"s": 0, "a": dose, "r": dose, "sp": 1} for dose in (0.5, 1.5)]
+    assert dtd.fit(rows).policy.act(0) == 1.5
+
+
+def test_labels_that_differ_only_in_spaces_are_never_merged_silently():
+    def fit(*states):
+        return dtd.fit([{"s": state, "a": 0, "r": 1, "sp": "XX"} for state in states])
+
+    with pytest.raises(dtd.InputError, match="' X' and 'X ' differ only in spaces"):
+        fit(" X", "X ")
+    assert "The states 'X' and ' X' were taken as one." in fit("X", " X").summary["warnings"]

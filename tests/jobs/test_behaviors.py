@@ -98,3 +98,11 @@ def test_rollouts_bracket_the_exact_mean_return(stepping, tmp_path):
     low, high = played["mean_return_interval"]
     assert low < exact < high < low + 0.05
     assert (played["episodes"], played["gap"]) == (1500, 0)
+
+
+def test_a_policy_from_other_spaces_is_refused():
+    lake = dtd.solve(LAKE)
+    with pytest.raises(dtd.InputError, match=r"is for 16 states from 0, and the env.* has 500"):
+        dtd.collect("Taxi-v4", behavior=lake, steps=10)
+    with pytest.raises(dtd.InputError, match="has 64"):
+        lake.evaluate(env="FrozenLake8x8-v1")

@@ -46,6 +46,7 @@ def test_extending_a_finished_run(mode, stops, tmp_path_factory):
 @pytest.mark.parametrize("mode", [{}, LOCKSTEP], ids=["alone", "lockstep"])
 def test_extending_by_episodes(mode, tmp_path):
     assert len(dtd.train("Taxi-v4", episodes=30, out=tmp_path, **mode).returns) == 30
+    assert all("gap" in row for row in dtd.resume(tmp_path, episodes=90).history)
     assert_same(dtd.resume(tmp_path, episodes=200), dtd.train("Taxi-v4", episodes=200, **mode))
 
 

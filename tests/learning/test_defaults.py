@@ -6,6 +6,7 @@ import pytest
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 import distributed_td as dtd
+from distributed_td.runners import budget
 
 RAINY = {"is_rainy": True}
 MAIN = [
@@ -80,3 +81,9 @@ def test_a_run_that_is_cut_short_says_how_far_it_is_from_optimal():
     summary = dtd.train("Taxi-v4", steps=3000).summary
     assert summary["converged"] is False
     assert f"{summary['gap']:.2%} short of optimal" in summary["warnings"][0]
+
+
+def test_a_run_that_waits_for_an_episode_that_never_ends_gives_up(monkeypatch):
+    monkeypatch.setitem(budget._MOST_STEPS, False, 1000)
+    endless = gym.Wrapper(gym.make("dtd/ForbiddenGrid-v0"))
+    assert "--time-limit" in dtd.train(endless, episodes=5, eval_episodes=0).summary["warnings"][0]

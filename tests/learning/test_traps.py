@@ -143,6 +143,7 @@ def test_a_nan_reward_stops_the_run_and_stays_out_of_the_checkpoint(mode, tmp_pa
         dtd.train(Spoiling(gym.make("Taxi-v4")), steps=10**5, out=tmp_path, **mode)
     saved = dtd.load(tmp_path)
     assert np.isfinite(saved.q).all() and saved.summary["steps"] >= 999
+    assert "did not end properly" in saved.summary["warnings"][0]
 
 
 @pytest.mark.parametrize("mode", [{}, LOCKSTEP], ids=["alone", "actors"])

@@ -168,3 +168,10 @@ def test_structured_observations_are_posted_as_they_are():
             post(http, "hand", row).raise_for_status()
             assert "Row 0, state" in post(http, "bad", row | {"state": [99, 1, 0]}).json()["detail"]
             assert http.post("/act", json={"observations": [[13, 1, 1]]}).json()["actions"] == [1]
+
+
+def test_a_huge_space_has_an_answer_before_any_state_is_met():
+    with rigged() as rig:
+        huge = ("--bins", 10**4, "--engine", "lockstep")
+        with connected(rig.dtd("serve", "MountainCar-v0", *huge, "--out", "run")) as http:
+            assert http.post("/act", json={"observations": [[0, 0]]}).json()["actions"] == [0]

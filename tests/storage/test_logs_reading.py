@@ -299,9 +299,9 @@ def test_minari_episodes_stay_apart(tmp_path, monkeypatch, layout):
     for source in (dataset, "toy/walk-v0", tmp_path / "toy/walk-v0"):
         log = read_logs([source])
         assert [(row[0], row[2], row[3]) for row in listed(log)] == [
-            ("[0,0]", "[1,0]", False),
-            ("[1,0]", "[2,0]", True),
-            ("[7,0]", "[8,0]", False),
+            ([0, 0], [1, 0], False),
+            ([1, 0], [2, 0], True),
+            ([7, 0], [8, 0], False),
         ]
     monkeypatch.setitem(sys.modules, "minari", None)
     with pytest.raises(InputError, match=r"distributed-td\[minari\]"):

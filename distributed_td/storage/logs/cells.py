@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distributed_td.encoding import as_text
 from distributed_td.errors import InputError
+from distributed_td.spelling import as_text
 from distributed_td.storage.logs.table import BadCell, Table
 
 _LARGEST_REWARD = 1e100  # so that sums of squares stay finite

@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distributed_td.encoding import Labels, standard_label
+from distributed_td.encoding import Labels
+from distributed_td.errors import InputError
+from distributed_td.spelling import standard_label
 from distributed_td.storage.logs.cells import contains
 
 EMPTY = -1
@@ -102,10 +104,26 @@ class Vocabulary:
         filled = self._numbers != EMPTY
         cells = pc.utf8_trim_whitespace(self._cells.filter(filled))
         merged_into = shown.take(self._numbers[filled])
+        doubts += self._about_spaces(self._cells.filter(filled), cells)
         respelled = pc.and_(pc.not_equal(cells, merged_into), whole.take(self._numbers[filled]))
         for place in pc.indices_nonzero(respelled)[:1].to_pylist():
             doubts.append(f"The {noun}s {merged_into[place]} and {cells[place]} were taken as one.")
         return doubts
+
+    def _about_spaces(self, cells: pa.Array, trimmed: pa.Array) -> list[str]:
+        """Spaces round a label are padding, unless they are blanks, as on a board."""
+        alike = trimmed.dictionary_encode()
+        if len(alike.dictionary) == len(cells):
+            return []
+        indices = alike.indices.to_numpy()
+        one, other = cells.filter(indices == np.bincount(indices).argmax())[:2].to_pylist()
+        both = f"The {self._noun}s {one!r} and {other!r}"
+        if len(pc.unique(pc.utf8_length(cells))) == 1:
+            raise InputError(
+                f"{both} differ only in spaces, and all are equally long. If the spaces mean "
+                "something, write _ for them; otherwise remove them."
+            )
+        return [f"{both} were taken as one."]
 
 
 def _as_ids(column: pa.Array) -> np.ndarray | None:

@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distributed_td.encoding import Encoding, as_text
+from distributed_td.encoding import Encoding
 from distributed_td.errors import InputError
+from distributed_td.spelling import as_text
 from distributed_td.storage.documents import replacing
 
 

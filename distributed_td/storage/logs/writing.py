@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from distributed_td.encoding import Encoding, as_text, plain
+from distributed_td.encoding import Encoding
+from distributed_td.spelling import as_text, plain
 from distributed_td.storage.logs.output import (
     checked_suffix,
     delimited_lines,

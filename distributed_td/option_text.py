@@ -1,0 +1,81 @@
+"""The ways in which options are written, on a command line, in TOML and in Python."""
+
+from typing import Any
+
+import msgspec
+
+
+def plain_value(name: str, value: Any) -> Any:
+    """An option's value as numbers, text, lists and dicts, yet to be checked."""
+    return _SPELLINGS.get(name, _unwrapped)(value)
+
+
+def _unwrapped(value: Any) -> Any:
+    """NumPy's numbers and arrays as Python's; text such as `.5` and `1_000` as a number."""
+    if isinstance(value, list | tuple):
+        return [_unwrapped(item) for item in value]
+    if isinstance(value, str):
+        return _literal(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _literal(text: str) -> Any:
+    """A number, true or false in any case, a JSON list or object, or else the text."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for read in (int, float):
+        try:
+            return read(text)
+        except ValueError:
+            pass
+    return msgspec.json.decode(text) if text.startswith(("[", "{")) else text
+
+
+def _assignments(items: list[str]) -> dict[str, str]:
+    for item in items:
+        if "=" not in item:
+            raise ValueError(f"{item!r} is not KEY=VALUE")
+    return {key.strip(): value for key, _, value in (item.partition("=") for item in items)}
+
+
+def _env_args(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    pairs = _assignments([value] if isinstance(value, str) else value)
+    return {key: _literal(text) for key, text in pairs.items()}
+
+
+def _columns(value: Any) -> Any:
+    return _assignments(value.split(",")) if isinstance(value, str) else value
+
+
+def _bins(value: Any) -> Any:
+    value = _unwrapped(value)
+    if isinstance(value, str):
+        return _unwrapped(value.split(","))
+    return value if isinstance(value, list) else [value]
+
+
+def _bounds(value: Any) -> Any:
+    value = _unwrapped(value)
+    if isinstance(value, str):
+        value = [
+            _unwrapped(entry.split(":")) if ":" in entry else _literal(entry) if entry else None
+            for entry in value.split(",")
+        ]
+    if all(isinstance(item, int | float) for item in value):  # LOW,HIGH,LOW,HIGH,...
+        return [value[place : place + 2] for place in range(0, len(value), 2)]
+    return value
+
+
+def _fraction(value: Any) -> Any:
+    return float(value[:-1]) / 100 if str(value).endswith("%") else _unwrapped(value)
+
+
+_SPELLINGS = {
+    "env_args": _env_args,
+    "columns": _columns,
+    "bins": _bins,
+    "bounds": _bounds,
+    "target_gap": _fraction,
+}

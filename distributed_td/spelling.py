@@ -1,0 +1,68 @@
+"""Observations and actions as JSON and as the cells of a log, and back."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+
+def plain(value: Any) -> Any:
+    """An observation or action as JSON holds it: numbers, text, lists and dicts."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(part) for part in value]
+    if isinstance(value, dict):
+        return {str(name): plain(part) for name, part in value.items()}
+    return int(value) if isinstance(value, bool) else value
+
+
+def as_text(value: Any) -> str:
+    """An observation or action as one cell of a log holds it: itself, or else compact JSON."""
+    value = plain(value)
+    return (
+        value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
+    )
+
+
+# A whole number may be written 3.0, 3,0, 3.000e+00 or 3e+05; but 3,000 and 3e5 may be other things.
+WHOLE_REAL = re.compile(r"-?(0|[1-9]\d{0,18})(\.0+|,00?|(\.\d+)?[eE][+-]\d\d?)", re.ASCII)
+PLAIN_REAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.(0|\d{0,16}[1-9]))?", re.ASCII)
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
+_NUMPY_ROW = re.compile(r"\[[\d\s.e+-]+\]")
+
+
+def standard_label(text: str) -> str:
+    """One spelling for the cells of a log that mean one value, as `3.0` and `3` do."""
+    text = text.strip()
+    if text.startswith(("[", "(", "{")):
+        if isinstance(value := label_value(text), list | tuple | dict):
+            with suppress(TypeError):  # what JSON cannot hold stays as it is written
+                return as_text(_tidy(json.loads(json.dumps(value))))
+        return text
+    if WHOLE_REAL.fullmatch(text) and (real := Decimal(text.replace(",", "."))) == int(real):
+        return str(int(real))
+    return text
+
+
+def label_value(text: str) -> Any:
+    """The number or structure that a cell spells as JSON, Python or NumPy does; or the text."""
+    spelled = _NUMPY_SCALAR.sub(r"\1\2", text.strip())
+    if _NUMPY_ROW.fullmatch(spelled):
+        spelled = f"[{','.join(spelled[1:-1].split())}]"
+    for read in (json.loads, int, ast.literal_eval):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return read(spelled)
+    return text
+
+
+def _tidy(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_tidy(part) for part in value]
+    if isinstance(value, dict):
+        return {name: _tidy(value[name]) for name in sorted(value)}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
