@@ -21,6 +21,8 @@ TARGETS = {
     "to-gap": commands.to_gap,
 }
 LONGER = {
+    "defaults": commands.defaults,
+    "learner": throughput.learner,
     "sweep": sweep.sweep,
     "efficiency": efficiency.in_lockstep,
     "efficiency-ray": efficiency.on_ray,

@@ -14,6 +14,7 @@ import numpy as np
 import distributed_td as dtd
 from bench import loops
 from bench.harness import DTD, check, peer, ratio, run, seconds, side_by_side, timed_command
+from distributed_td.experiments.catalog import EXPERIMENTS
 from distributed_td.transitions import pack
 
 _ONE_KERNEL = """
@@ -194,3 +195,26 @@ def to_gap() -> None:
             )
             figures = f"{theirs['steps']:,} steps, {theirs['seconds']:.1f} s, ending at {gap:.2%}"
             print(f"  {'bettermdptools, its defaults':<52} {figures}")
+
+
+def defaults() -> None:
+    """Runs with no option but the number of actors, and every experiment."""
+    rainy = ("Taxi-v4", "--env-arg", "is_rainy=true")
+    lakes = ("FrozenLake-v1",), ("FrozenLake8x8-v1",)
+    with tempfile.TemporaryDirectory() as folder:
+        for env in (
+            ("Taxi-v4",),
+            rainy,
+            *lakes,
+            ("CliffWalking-v1",),
+            ("CliffWalkingSlippery-v1",),
+        ):
+            for actors in (0, 4):
+                command = (DTD, "train", *env, "--actors", actors, "--json")
+                spent, _, output = timed_command(*command, cwd=folder)
+                summary, label = json.loads(output), f"{' '.join(env)}, {actors} actors"
+                check(f"{label}, {summary['steps']:,} steps: seconds", spent, 30, at_most=True)
+                check(f"{label}: gap", summary["gap"], 0.01, at_most=True)
+        for name in EXPERIMENTS:
+            spent = timed_command(DTD, "experiment", name, cwd=folder)[0]
+            check(f"{name}, seconds", spent, 120 if name == "scaling" else 20, at_most=True)

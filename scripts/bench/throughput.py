@@ -1,5 +1,6 @@
 """Rates through the Python interface, each beside its baselines."""
 
+import functools
 import tempfile
 import time
 from collections.abc import Callable
@@ -204,3 +205,29 @@ def solve() -> None:
             "s",
         )
     ratio(times, "QuantEcon DiscreteDP", "dtd.solve", 2)
+
+
+def learner() -> None:
+    """What one learner can take, which bounds the number of useful actors."""
+
+    def intake(model: dtd.Model, rows: np.ndarray, **options: Any) -> float:
+        held = Learner(Problem("", None, *map(Range, model.shape)), Settings(**options))
+        held.learn(rows)
+        chunks = np.array_split(rows[: 2**19], 64)
+        return 2**19 / seconds(lambda: [held.learn(chunk) for chunk in chunks])
+
+    for states in (500, 10**6):
+        print(f"Garnet of {states:,} states: transitions learned from, in chunks of 8,192")
+        model = dtd.model_of("dtd/Garnet-v0", env_args={"states": states})
+        rate = functools.partial(intake, model, pack(**dtd.collect(model, steps=4e6)))
+        side_by_side(
+            {
+                "counts": functools.partial(rate, replay="counts"),
+                "uniform, ratio 8": functools.partial(rate, replay="uniform", replay_ratio=8),
+                "uniform, ratio 1": functools.partial(rate, replay="uniform", replay_ratio=1),
+            },
+            "a second",
+        )
+    with dtd.ray_cluster():
+        single = ours("Taxi-v4", seconds=3, broadcast_interval=1, **RING)
+        side_by_side({"chunks of one transition, 2 actors on Ray": single}, "a second")
