@@ -43,7 +43,9 @@ def test_one_run_outlives_signals_a_full_disk_and_kill_9(rig):
     until(lambda: saved_steps() > summary["steps"], "a checkpoint")
     resource.prlimit(job.process.pid, resource.RLIMIT_FSIZE, (8192, 8192))
     assert "What was saved before is unharmed" in job.answer(1)["error"]
-    assert (chatter(job), rig.leftovers(), [*job.run.glob(".*")]) == ([], [], [])
+    # The limit holds for Ray's own log too, and its C++ logger may say so.
+    noise = [line for line in chatter(job) if not line.endswith(".log: File too large")]
+    assert (noise, rig.leftovers(), [*job.run.glob(".*")]) == ([], [], [])
 
     before, job = saved_steps(), rig.dtd("resume", "run")
     status = job.working(1)
