@@ -53,15 +53,16 @@ def window_flush(
     for time in range(first, end):
         entry = step_at(window, time)
         if len(seen):
-            if seen[entry.state, entry.action]:
+            pair = np.uint64(entry.state), np.uint64(entry.action)
+            if seen[pair]:
                 continue
-            seen[entry.state, entry.action] = True
+            seen[pair] = True
         move(tables.q, tables.visits, entry.state, entry.action, entry.value, rates)
         updates += 1
     if len(seen):
         for time in range(first, end):
             entry = step_at(window, time)
-            seen[entry.state, entry.action] = False
+            seen[np.uint64(entry.state), np.uint64(entry.action)] = False
     return updates
 
 

@@ -71,6 +71,8 @@ def run_online(agent: Agent, method: Method, world: World, steps: int, episodes:
     """Learn until `steps` or `episodes` in all, or until the env pauses or `memory` is full."""
     if method.rule == Q_LEARNING:  # with constants, the compiler drops the other rules' branches
         _learn(agent, method, np.int64(Q_LEARNING), np.int64(ONE_STEP), world, steps, episodes)
+    elif method.rule == DOUBLE_Q:
+        _learn(agent, method, np.int64(DOUBLE_Q), np.int64(ONE_STEP), world, steps, episodes)
     else:
         _learn(agent, method, method.rule, method.credit, world, steps, episodes)
 
@@ -126,7 +128,7 @@ def _learn(
                 first = max(0, clock - method.n)
                 updates += window_flush(tables, memory, first, clock, bootstrap, rates, agent.seen)
                 for time in range(first, clock):
-                    agent.bests[step_at(memory, time).state].ties = 0
+                    agent.bests[np.uint64(step_at(memory, time).state)].ties = 0
             elif clock >= method.n:
                 oldest = step_at(memory, clock - method.n)
                 before = _worth(tables, rule, oldest.state, oldest.action)

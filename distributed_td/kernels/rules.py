@@ -76,7 +76,8 @@ def double_q(
     bootstrap = 0.0
     if not terminated:
         best = best_of(own, None, tables.legal, next_state)
-        bootstrap = other[next_state, greedy_action(own, None, tables.legal, next_state, best, rng)]
+        pick = greedy_action(own, None, tables.legal, next_state, best, rng)
+        bootstrap = other[np.uint64(next_state), np.uint64(pick)]
     return move(own, visits, state, action, reward + rates.gamma * bootstrap, rates)
 
 
