@@ -315,10 +315,16 @@ def _binner(layout: dict[str, Any]) -> Callable[[Any], Key]:
     ]
 
     def read(value: Any) -> Key:
-        reals = np.asarray(value).ravel().tolist()
-        if len(reals) != len(edges) or math.isnan(sum(reals)):
+        """Between an env's steps, a plain loop beats `map`, `sum` and a view of the array."""
+        flat = type(value) is np.ndarray and value.ndim == 1
+        reals, cells = (value if flat else np.ravel(value)).tolist(), []
+        if len(reals) != len(edges):
             raise ValueError
-        return tuple(map(bisect_right, edges, reals))
+        for place, real in enumerate(reals):
+            if real != real:  # NaN
+                raise ValueError
+            cells.append(bisect_right(edges[place], real))
+        return tuple(cells)
 
     return read
 

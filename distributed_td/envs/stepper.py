@@ -1,6 +1,5 @@
 """An environment as the kernels take it, with the Python half of stepping it in Python."""
 
-import ctypes
 import math
 import time
 from collections.abc import Callable
@@ -13,12 +12,19 @@ from distributed_td.envs.model import outcome_dtype
 from distributed_td.envs.problem import Problem
 from distributed_td.envs.sources import describe
 from distributed_td.errors import InputError, RunError
-from distributed_td.kernels import stepping
-from distributed_td.kernels.stepping import FAILED, FLAG_BITS, MASKED, PAUSE, RESET, World
+from distributed_td.kernels.stepping import (
+    FAILED,
+    FLAG_BITS,
+    MASKED,
+    PAUSE,
+    RESET,
+    TERMINATED,
+    TRUNCATED,
+    World,
+)
 from distributed_td.masks import flat_mask
 from distributed_td.transitions import frozen
 
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _NO_LIMIT = 2**62
 _MOST_MASK_BYTES = 2**18
 _NOTHING = frozen(np.zeros(0))
@@ -68,7 +74,7 @@ class Stepper:
 
 
 class PythonStepper(Stepper):
-    """A Gymnasium env, which kernels step through a C callback.
+    """A Gymnasium env, which kernels step by calling back into Python.
 
     Attributes:
         watcher: Called with the row, observation and mask (or None) of each state to act in.
@@ -84,9 +90,8 @@ class PythonStepper(Stepper):
         self._steps = steps_before
         self._deadline, self._rows = math.inf, _NO_LIMIT
         self._error: BaseException | None = None
-        self._callback = _CALLBACK(self._make_callback())
-        address = ctypes.cast(self._callback, ctypes.c_void_p).value
-        self.world = self.world._replace(callback=int(address or 0))
+        self._callback = self._make_callback()  # kept here, since `world` holds only its address
+        self.world = self.world._replace(callback=id(self._callback))
 
     def begin(self, deadline: float, rows: int) -> None:
         self._deadline = deadline
@@ -130,8 +135,9 @@ class PythonStepper(Stepper):
                     result = step(action if plain else actions.value(action))
                     doing = "step result"
                     observation, reward, terminated, truncated, info = result
-                    flags = stepping.TERMINATED if terminated else 0
-                    flags |= stepping.TRUNCATED if truncated else 0
+                    flags = TERMINATED if terminated else 0
+                    if truncated:
+                        flags |= TRUNCATED
                     doing = "reward"
                     rewards[0] = reward
                     if not math.isfinite(reward):
@@ -141,7 +147,7 @@ class PythonStepper(Stepper):
                 else:
                     doing = "observation"
                     row = add(observation)
-                if not flags & stepping.TERMINATED:
+                if not flags & TERMINATED:
                     doing = "mask"
                     mask = info.get("action_mask") if use_masks and info else None
                     if mask is not None:

@@ -1,4 +1,4 @@
-"""Two machine instructions that Numba has no word for."""
+"""Two things that Numba has no word for: fetching memory ahead, and a cheap call into Python."""
 
 from typing import Any
 
@@ -26,12 +26,23 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def call(_: Any, address: Any, argument: Any) -> Any:
-    """Call the C function `int64 f(int64)` at `address`."""
+def call(_: Any, address: Any, argument: Any, failure: Any) -> Any:
+    """Call the Python function whose `id` is `address`, from one whole number to another.
+
+    If it raises, the answer is `failure`, and the kernel's caller gets a SystemError from that.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        function = builder.inttoptr(arguments[0], ir.FunctionType(word, [word]).as_pointer())
-        return builder.call(function, [arguments[1]])
+        python = context.get_python_api(builder)
+        answer, lock = cgutils.alloca_once_value(builder, arguments[2]), python.gil_ensure()
+        number = python.long_from_longlong(arguments[1])
+        function = builder.inttoptr(arguments[0], python.pyobj)
+        result = python.call_function_objargs(function, [number])
+        with builder.if_then(cgutils.is_not_null(builder, result), likely=True):
+            builder.store(python.long_as_longlong(result), answer)
+            python.decref(result)
+        python.decref(number)
+        python.gil_release(lock)
+        return builder.load(answer)
 
-    return types.int64(types.int64, types.int64), generate
+    return types.int64(types.int64, types.int64, types.int64), generate

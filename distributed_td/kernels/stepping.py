@@ -24,7 +24,7 @@ class World(NamedTuple):
     starts: np.ndarray
     start_cumulative: np.ndarray  # empty if all starts are equally likely
     rng: np.ndarray
-    callback: int  # the address of the function that steps a Python environment, or 0
+    callback: int  # the `id` of the function that steps a Python environment, or 0
     reward: np.ndarray  # where it leaves the reward
     mask: np.ndarray  # where it leaves the action mask
     num_actions: int
@@ -80,7 +80,7 @@ def _first_above(cumulative: np.ndarray, low: int, end: int, draw: float) -> int
 
 @inline
 def _ask_python(world: World, legal: np.ndarray, action: int) -> tuple[int, int]:
-    answer = call(world.callback, action)
+    answer = call(world.callback, action, FAILED)
     state = answer >> FLAG_BITS
     if answer & MASKED:
         for each in range(world.num_actions):
