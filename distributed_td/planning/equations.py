@@ -34,7 +34,8 @@ class Equations:
         self.chain = self._anchored_chain = chain
         self._horizon = 1 / max(1 - gamma, 1 / _LONGEST)
         self._discounted, self._effort = gamma < 1, 1
-        direct = direct or (gamma == 1 and len(chain.leak) <= _SMALL)
+        paths = chain.offsets[-1] <= len(chain.leak)  # they mix slowly, and add no fill
+        direct = direct or paths or (gamma == 1 and len(chain.leak) <= _SMALL)
         self._factors = self._factor() if direct else None
         self.anchors = np.empty(0, np.intp)
         if self._factors is not None:
