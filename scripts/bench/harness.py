@@ -105,14 +105,16 @@ def _install(name: str) -> Path | None:
     return home / "bin" / "python"
 
 
-def family(process: subprocess.Popen[Any], kind: str = "pss") -> dict[int, tuple[str, int]]:
+def family(
+    process: subprocess.Popen[Any], size: Callable[[Any], Any] = lambda memory: memory.pss
+) -> dict[int, tuple[str, Any]]:
     """The name and the bytes of a process and its descendants. `pss` shares shared pages out."""
     found = {}
     with contextlib.suppress(psutil.Error):
         parent = psutil.Process(process.pid)
         for each in (parent, *parent.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
-                found[each.pid] = each.name(), getattr(each.memory_full_info(), kind)
+                found[each.pid] = each.name(), size(each.memory_full_info())
     return found
 
 

@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 import time
+from typing import Any
 
 from bench.harness import DTD, check, family
 
@@ -13,21 +14,32 @@ def _start(folder: str, *options: str) -> subprocess.Popen[bytes]:
 
 
 def flat() -> None:
-    """Each process's resident size after one minute and after five: medians of ten seconds."""
+    """Each process's resident size after one minute and after five: medians of ten seconds.
+
+    Ray's object store has a fixed size, and counts toward each process that has touched its pages.
+    So that part is shown apart from the process's own.
+    """
     options = ("Taxi-v4", "--actors", "2", "--seconds", "310")
     with tempfile.TemporaryDirectory() as folder, _start(folder, *options) as process:
         began, readings = time.monotonic(), []
         for minute in (1, 5):
             time.sleep(began + 60 * minute - 5 - time.monotonic())
-            samples = [(family(process, "rss"), time.sleep(1))[0] for _ in range(11)]
+            samples = [(family(process, _resident), time.sleep(1))[0] for _ in range(11)]
             lasting = [pid for pid in samples[0] if all(pid in each for each in samples)]
             readings.append({pid: sorted(each[pid] for each in samples)[5] for pid in lasting})
     growth = 0.0
     for pid in readings[0].keys() & readings[1].keys():
         (name, early), (_, late) = readings[0][pid], readings[1][pid]
-        print(f"  {name:<20} {early / 1e6:6.0f} MB -> {late / 1e6:6.0f} MB")
-        growth = max(growth, (late - early) / 1e6)
-    check("largest growth of a process, MB", growth, 15, at_most=True)
+        own, shared = (
+            f"{a / 1e6:4.0f} -> {b / 1e6:4.0f}" for a, b in zip(early, late, strict=True)
+        )
+        print(f"  {name:<12} own {own} MB; object store and libraries {shared} MB")
+        growth = max(growth, (late[0] - early[0]) / 1e6)
+    check("largest growth of a process's own memory, MB", growth, 15, at_most=True)
+
+
+def _resident(memory: Any) -> tuple[int, int]:
+    return memory.rss - memory.shared, memory.shared
 
 
 def large() -> None:
