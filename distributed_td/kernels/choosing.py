@@ -134,14 +134,16 @@ def mark_greedy(q: np.ndarray, legal: np.ndarray, tried: np.ndarray, marks: np.n
     If `tried` has rows, an action whose entry there is 0 beats all that were tried.
     """
     for state in range(len(marks)):
-        top = best_of(q, None, legal, state).value
-        untried = False
-        if len(tried):
-            for action in range(q.shape[1]):
-                untried |= (tried[state, action] == 0) & is_legal(legal, state, action)
+        top, row, untried = row_max(q, legal, state), np.uint64(state), False
+        for action in range(q.shape[1] if len(tried) else 0):
+            untried |= (tried[row, np.uint64(action)] == 0) & is_legal(legal, state, action)
+        bits = 0
         for action in range(q.shape[1]):
-            wanted = tried[state, action] == 0 if untried else q[state, action] == top
-            marks[state, action >> 3] |= (wanted & is_legal(legal, state, action)) << (action & 7)
+            pair = row, np.uint64(action)
+            wanted = tried[pair] == 0 if untried else q[pair] == top
+            bits |= (wanted & is_legal(legal, state, action)) << (action & 7)
+            marks[row, np.uint64(action >> 3)] = bits
+            bits *= action & 7 != 7
 
 
 @kernel

@@ -12,6 +12,7 @@ from distributed_td.kernels.rules import Rates, Tables, double_q, q_learning
 
 BATCH = 256  # rows fetched from memory together
 RUN = 8  # neighbors drawn together, since memory delivers them together
+_ROWS_A_LINE = 3  # of the cache; fetching every third row leaves no line out
 _CACHED_PAIRS = 2**15  # a table that needs no fetching ahead
 _ERROR_MEMORY = 1024  # updates over which the usual error is averaged
 _LEAST_CHANCE = 1 / 4
@@ -66,9 +67,8 @@ def _draw(ring: Ring, most: int, head: int) -> int:
     runs = -(-draws // RUN)
     for run in range(runs):
         slot = below(ring.rng, size)
-        prefetch(ring.rows, slot)
-        prefetch(ring.rows, slot + RUN // 2)
-        prefetch(ring.rows, slot + RUN - 1)
+        for ahead in range(0, RUN + _ROWS_A_LINE, _ROWS_A_LINE):
+            prefetch(ring.rows, slot + min(ahead, RUN))
         for index in range(RUN):
             picks[np.uint64(index * runs + run)] = slot  # apart, so no update waits on the last
             slot = slot + 1 if slot + 1 < size else 0  # round the end, so every row is as likely

@@ -16,7 +16,7 @@ from distributed_td.learning.tables import first_rows, new_legal, resized, rows_
 from distributed_td.settings import Settings
 from distributed_td.transitions import TRANSITION, frozen
 
-_LANES = 32
+_LANES = 16
 _LANES_FROM = 2**18  # outcomes; a smaller model stays in the processor's cache
 _ALL_TIED = 0xFF
 
