@@ -6,6 +6,7 @@ import functools
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import blackjack
 
 import distributed_td as dtd
 
@@ -101,7 +102,9 @@ def blackjack_return(sticks):
     )
 
 
-def test_blackjack():
+def test_blackjack(monkeypatch):
+    # The same cards as Gymnasium's `choice` draws, in a fraction of the time.
+    monkeypatch.setattr(blackjack, "draw_card", lambda rng: blackjack.deck[rng.integers(13)])
     assert blackjack_return(None) == pytest.approx(-0.0431, abs=1e-4)
     policy = dtd.train("Blackjack-v1", gamma=1, steps=500_000, eval_episodes=0).policy
     assert blackjack_return(lambda seen: policy.act(seen) == 0) > -0.0431 - 0.005
