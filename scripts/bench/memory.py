@@ -27,15 +27,17 @@ def flat() -> None:
             samples = [(family(process, _resident), time.sleep(1))[0] for _ in range(11)]
             lasting = [pid for pid in samples[0] if all(pid in each for each in samples)]
             readings.append({pid: sorted(each[pid] for each in samples)[5] for pid in lasting})
-    growth = 0.0
+    growth = own_growth = 0.0
     for pid in readings[0].keys() & readings[1].keys():
         (name, early), (_, late) = readings[0][pid], readings[1][pid]
         own, shared = (
             f"{a / 1e6:4.0f} -> {b / 1e6:4.0f}" for a, b in zip(early, late, strict=True)
         )
         print(f"  {name:<12} own {own} MB; object store and libraries {shared} MB")
-        growth = max(growth, (late[0] - early[0]) / 1e6)
-    check("largest growth of a process's own memory, MB", growth, 15, at_most=True)
+        growth = max(growth, (sum(late) - sum(early)) / 1e6)
+        own_growth = max(own_growth, (late[0] - early[0]) / 1e6)
+    check("largest growth of a process, MB", growth, 15, at_most=True)
+    check("largest growth of a process's own memory, MB", own_growth, 15, at_most=True)
 
 
 def _resident(memory: Any) -> tuple[int, int]:
