@@ -137,13 +137,11 @@ def mark_greedy(q: np.ndarray, legal: np.ndarray, tried: np.ndarray, marks: np.n
         top, row, untried = row_max(q, legal, state), np.uint64(state), False
         for action in range(q.shape[1] if len(tried) else 0):
             untried |= (tried[row, np.uint64(action)] == 0) & is_legal(legal, state, action)
-        bits = 0
         for action in range(q.shape[1]):
             pair = row, np.uint64(action)
             wanted = tried[pair] == 0 if untried else q[pair] == top
-            bits |= (wanted & is_legal(legal, state, action)) << (action & 7)
-            marks[row, np.uint64(action >> 3)] = bits
-            bits *= action & 7 != 7
+            wanted &= is_legal(legal, state, action)
+            marks[row, np.uint64(action >> 3)] |= wanted << (action & 7)
 
 
 @kernel

@@ -27,7 +27,7 @@ from distributed_td.limits import check_memory
 from distributed_td.settings import Settings
 from distributed_td.transitions import TRANSITION
 
-_LARGE_PAIRS, _LARGE_BRANCHING = 2**20, 64
+LARGE_PAIRS, _LARGE_BRANCHING = 2**20, 64
 _RING_RATIO = 8.0
 
 
@@ -84,7 +84,7 @@ def _is_large(problem: Problem) -> bool:
     if not problem.compiled or problem.model is None:
         return False
     pairs = len(problem.model.offsets) - 1
-    return pairs > _LARGE_PAIRS or len(problem.model.outcomes) > _LARGE_BRANCHING * pairs
+    return pairs > LARGE_PAIRS or len(problem.model.outcomes) > _LARGE_BRANCHING * pairs
 
 
 class Learner:

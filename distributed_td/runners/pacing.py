@@ -1,7 +1,7 @@
 """How large chunks are and how often the policy is broadcast. Neither depends on the clock."""
 
 from distributed_td.envs.problem import Problem
-from distributed_td.learning.learner import replay_kind
+from distributed_td.learning.learner import LARGE_PAIRS, replay_kind
 from distributed_td.settings import Settings
 
 _SMALLEST = 16
@@ -9,7 +9,6 @@ _LARGEST_COMPILED, _LARGEST_PYTHON = 2**20, 2**13
 _MOST_WORK = 2**28  # table entries read for one chunk, so that the learner stays responsive
 _SURVEY_STEPS_PER_PAIR = 16
 _EAGER_UNTIL = 2**20
-_CACHED_PAIRS = 2**20
 
 
 class Pacing:
@@ -37,5 +36,5 @@ class Pacing:
     def broadcast_interval(self, pairs: int) -> int:
         """After every chunk, unless going over the table would cost more than the steps did."""
         if self.compiled:  # a table that has left the cache takes longer to go over
-            return self.interval or max(1, pairs // (8 if pairs <= _CACHED_PAIRS else 2))
+            return self.interval or max(1, pairs // (8 if pairs <= LARGE_PAIRS else 2))
         return self.interval or max(1, pairs // 1024)

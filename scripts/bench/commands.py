@@ -199,20 +199,14 @@ def to_gap() -> None:
 
 def defaults() -> None:
     """Runs with no option but the number of actors, and every experiment."""
-    rainy = ("Taxi-v4", "--env-arg", "is_rainy=true")
-    lakes = ("FrozenLake-v1",), ("FrozenLake8x8-v1",)
+    taxis = ("Taxi-v4", "Taxi-v4 --env-arg is_rainy=true")
+    grids = ("FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1")
     with tempfile.TemporaryDirectory() as folder:
-        for env in (
-            ("Taxi-v4",),
-            rainy,
-            *lakes,
-            ("CliffWalking-v1",),
-            ("CliffWalkingSlippery-v1",),
-        ):
+        for env in taxis + grids:
             for actors in (0, 4):
-                command = (DTD, "train", *env, "--actors", actors, "--json")
+                command = (DTD, "train", *env.split(), "--actors", actors, "--json")
                 spent, _, output = timed_command(*command, cwd=folder)
-                summary, label = json.loads(output), f"{' '.join(env)}, {actors} actors"
+                summary, label = json.loads(output), f"{env}, {actors} actors"
                 check(f"{label}, {summary['steps']:,} steps: seconds", spent, 30, at_most=True)
                 check(f"{label}: gap", summary["gap"], 0.01, at_most=True)
         for name in EXPERIMENTS:
